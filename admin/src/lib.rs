@@ -1,0 +1,1 @@
+//! Administration of Kafka transactions and topics.

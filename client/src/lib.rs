@@ -1,0 +1,1 @@
+//! Connections, metadata, the producer and the consumer of fencepost.

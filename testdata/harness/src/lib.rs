@@ -1,0 +1,1 @@
+//! Apache Kafka, its Java client and a fault proxy, for the tests.

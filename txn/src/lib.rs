@@ -1,0 +1,1 @@
+//! Kafka transactions that can be committed after a crash.
