@@ -1,0 +1,23 @@
+//! Requests and responses, one module for each API.
+//!
+//! Names and defaults are Kafka's own. One struct serves all versions of a message: encoding leaves out the fields
+//! that the version lacks, and decoding gives them their defaults. So a caller can set both a topic's name and its id
+//! and let the version choose, but must check the version before relying on a newer field to have an effect.
+//!
+//! Some nullable fields default to an empty value and not to null, because they do in Kafka. Each field says so.
+
+pub mod add_offsets_to_txn;
+pub mod add_partitions_to_txn;
+pub mod api_versions;
+pub mod create_topics;
+pub mod describe_transactions;
+pub mod end_txn;
+pub mod fetch;
+pub mod find_coordinator;
+pub mod init_producer_id;
+pub mod list_offsets;
+pub mod metadata;
+pub mod offset_commit;
+pub mod offset_fetch;
+pub mod produce;
+pub mod txn_offset_commit;
