@@ -1,1 +1,38 @@
 //! Connections, metadata, the producer and the consumer of fencepost.
+//!
+//! Programs depend on the `fencepost` crate, which re-exports what is promised here.
+
+#![forbid(unsafe_code)]
+
+mod backoff;
+mod builder;
+mod client;
+mod cluster;
+mod error;
+mod jobs;
+mod network;
+mod outcome;
+mod routing;
+mod runtime;
+mod settings;
+
+pub use builder::ClientBuilder;
+pub use client::Client;
+pub use cluster::Topic;
+pub use error::{Error, ErrorClass, ErrorKind, Result};
+pub use outcome::Outcome;
+
+/// What the other crates of the workspace build on. It changes without notice.
+#[doc(hidden)]
+pub mod seam {
+    pub use crate::backoff::Backoff;
+    pub use crate::builder::repeatable;
+    pub use crate::client::Internals;
+    pub use crate::cluster::{Cluster, Leader, Round};
+    pub use crate::error::Compose;
+    pub use crate::jobs::{Jobs, side_by_side};
+    pub use crate::network::{Address, Connection, Link, Links, Pending};
+    pub use crate::routing::{Call, Coordinator, Route};
+    pub use crate::runtime::{Runtime, WallClock, alarm, bounded, lock, millis};
+    pub use crate::settings::Settings;
+}

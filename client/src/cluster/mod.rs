@@ -1,0 +1,223 @@
+//! What the client knows of the cluster: its brokers, and the topics in use.
+
+mod refresher;
+mod topic;
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use fencepost_protocol::messages::metadata::MetadataResponse;
+use snafu::Snafu;
+use tokio::sync::{Notify, watch};
+use tokio::time::Instant;
+
+pub use topic::{Leader, Topic};
+
+use crate::error::{Compose, Error, ErrorClass, ErrorKind, Result};
+use crate::network::{Address, Network};
+use crate::runtime::lock;
+
+/// The client's view of the cluster. One task, the refresher, keeps it up to date.
+#[derive(Debug)]
+pub struct Cluster {
+    identity: u64,
+    view: Mutex<View>,
+    wake: Notify,
+    rounds: watch::Receiver<Round>,
+}
+
+#[derive(Debug, Default)]
+struct View {
+    id: Option<String>,
+    brokers: BTreeMap<i32, Address>,
+    controller: i32,
+    /// The broker that gave the last reply. It is the one to ask when any will do.
+    answering: Option<Address>,
+    /// Each topic, and when it was last seen in use.
+    topics: BTreeMap<Arc<str>, (Topic, Instant)>,
+    free_indexes: Vec<usize>,
+    /// The numbers of the last round that started, and of the last that somebody wants.
+    started: u64,
+    wanted: u64,
+}
+
+/// One finished attempt to refresh the view.
+#[derive(Clone, Debug, Default)]
+pub struct Round {
+    number: u64,
+    failure: Option<Error>,
+}
+
+#[derive(Debug, Snafu)]
+enum Stray {
+    #[snafu(display("{address} belongs to cluster {theirs:?}, and this client to {ours:?}"))]
+    OtherCluster { address: Address, theirs: String, ours: String },
+    #[snafu(display("{address} knows of no live broker yet"))]
+    NoBrokers { address: Address },
+    #[snafu(display("broker {node} is not among the cluster's live brokers"))]
+    UnknownBroker { node: i32 },
+    #[snafu(display("{name:?} is not a topic name: a name has 1 to 249 ASCII letters, digits, '.', '_' and '-'"))]
+    BadName { name: String },
+}
+
+impl Cluster {
+    /// Starts the refresher, which does no I/O until a refresh is wanted and ends with `abandoned`.
+    pub(crate) fn start(network: &Arc<Network>, abandoned: impl Future + Send + 'static) -> Arc<Self> {
+        static CLIENTS: AtomicU64 = AtomicU64::new(0);
+        let (publish, rounds) = watch::channel(Round::default());
+        let identity = CLIENTS.fetch_add(1, Ordering::Relaxed);
+        let cluster = Arc::new(Self { identity, view: Mutex::default(), wake: Notify::new(), rounds });
+        let refresher = refresher::run(network.clone(), cluster.clone(), publish);
+        network.runtime.spawn(async move {
+            tokio::select! {
+                biased;
+                _ = abandoned => {}
+                () = refresher => {}
+            }
+        });
+        cluster
+    }
+
+    #[inline]
+    pub(crate) fn owns(&self, topic: &Topic) -> bool {
+        topic.owner() == self.identity
+    }
+
+    /// The cluster's id, once a broker has given it.
+    pub fn id(&self) -> Option<String> {
+        lock(&self.view).id.clone()
+    }
+
+    /// The live brokers, as last seen.
+    pub fn brokers(&self) -> BTreeMap<i32, Address> {
+        lock(&self.view).brokers.clone()
+    }
+
+    /// One broker's address.
+    pub fn broker(&self, node: i32) -> Result<Address> {
+        let unknown = || Error::new(ErrorKind::Connect, Stray::UnknownBroker { node });
+        lock(&self.view).brokers.get(&node).cloned().ok_or_else(unknown)
+    }
+
+    /// A partition's leader and its address. The error is `Retriable` while another refresh may find one.
+    pub fn leader(&self, topic: &Topic, partition: i32) -> Result<(Leader, Address)> {
+        let leader = topic.leader(partition)?;
+        Ok((leader, self.broker(leader.node).map_err(|_| topic.leaderless(partition))?))
+    }
+
+    /// The broker that takes requests for the controller.
+    pub(crate) fn controller(&self) -> Result<Address> {
+        let node = lock(&self.view).controller;
+        self.broker(node)
+    }
+
+    /// The broker that answered last, or `None` before the first contact.
+    pub(crate) fn answering(&self) -> Option<Address> {
+        lock(&self.view).answering.clone()
+    }
+
+    /// The handle of a topic, which from now on is part of every refresh. It may not have been looked up yet.
+    pub(crate) fn track(&self, name: &str) -> Result<Topic> {
+        let mut view = lock(&self.view);
+        if let Some((topic, used)) = view.topics.get_mut(name) {
+            *used = Instant::now();
+            return Ok(topic.clone());
+        }
+        let legal = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte));
+        if !legal || name.len() > 249 || matches!(name, "" | "." | "..") {
+            return Err(Error::new(ErrorKind::InvalidInput, Stray::BadName { name: name.chars().take(300).collect() }));
+        }
+        let index = view.free_indexes.pop().unwrap_or(view.topics.len());
+        let topic = Topic::new(name.into(), self.identity, index);
+        view.topics.insert(topic.shared_name().clone(), (topic.clone(), Instant::now()));
+        Ok(topic)
+    }
+
+    /// Asks for a round that starts after this call, and returns its number. Requests that overlap share one.
+    pub fn request_refresh(&self) -> u64 {
+        let mut view = lock(&self.view);
+        view.wanted = view.started + 1;
+        self.wake.notify_one();
+        view.wanted
+    }
+
+    /// Waits for a round that starts after this call. It has no deadline of its own.
+    pub async fn refresh(&self) -> Result<()> {
+        let wanted = self.request_refresh();
+        let mut rounds = self.rounds.clone();
+        let round = rounds.wait_for(|round| round.number >= wanted).await.map_err(|_| Error::closed("client"))?;
+        round.failure.clone().map_or(Ok(()), Err)
+    }
+
+    /// Changes after every round.
+    pub fn rounds(&self) -> watch::Receiver<Round> {
+        self.rounds.clone()
+    }
+
+    /// Why the last round failed, if it did.
+    pub fn failure(&self) -> Option<Error> {
+        self.rounds.borrow().failure.clone()
+    }
+}
+
+impl View {
+    /// Forgets the topics that nobody has held or asked for within `max_idle`.
+    fn expire_topics(&mut self, now: Instant, max_idle: Duration) {
+        self.topics.retain(|_, (topic, used)| {
+            if topic.is_held_elsewhere() {
+                *used = now;
+            }
+            let keep = now.saturating_duration_since(*used) <= max_idle;
+            if !keep {
+                self.free_indexes.push(topic.index());
+            }
+            keep
+        });
+    }
+
+    fn adopt(&mut self, reply: &MetadataResponse, address: &Address, now: Instant) -> Result<()> {
+        if let (Some(ours), Some(theirs)) = (&self.id, &reply.cluster_id)
+            && ours != theirs
+        {
+            let stray = Stray::OtherCluster { address: address.clone(), theirs: theirs.clone(), ours: ours.clone() };
+            return Err(Error::new(ErrorKind::Connect, stray));
+        }
+        if !reply.error.is_ok() {
+            return Err(Error::refused(reply.error).classed(ErrorClass::Retriable));
+        }
+        let brokers = reply.brokers.iter();
+        let brokers: BTreeMap<_, _> = brokers
+            .filter_map(|broker| Some((broker.node_id, Address::advertised(&broker.host, broker.port)?)))
+            .collect();
+        if brokers.is_empty() {
+            return Err(Error::new(ErrorKind::Connect, Stray::NoBrokers { address: address.clone() }));
+        }
+        self.id = self.id.take().or_else(|| reply.cluster_id.clone());
+        (self.brokers, self.controller, self.answering) = (brokers, reply.controller_id, Some(address.clone()));
+        for described in &reply.topics {
+            if let Some((topic, _)) = described.name.as_deref().and_then(|name| self.topics.get(name)) {
+                topic.update(described, now);
+            }
+        }
+        Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_topics_that_nobody_holds_or_asks_for_expire() {
+        let (mut view, start, limit) = (View::default(), Instant::now(), Duration::from_secs(300));
+        let held = Topic::new("held".into(), 0, 0);
+        view.topics.insert("held".into(), (held.clone(), start));
+        view.topics.insert("unused".into(), (Topic::new("unused".into(), 0, 1), start));
+        view.topics.insert("recent".into(), (Topic::new("recent".into(), 0, 2), start + limit));
+        view.expire_topics(start + limit * 2, limit);
+        assert_eq!(view.topics.keys().map(|name| &**name).collect::<Vec<_>>(), ["held", "recent"]);
+        assert_eq!(view.free_indexes, [1]);
+    }
+}

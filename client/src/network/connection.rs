@@ -1,0 +1,159 @@
+//! The handle of one open connection.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::ops::RangeInclusive;
+use std::pin::Pin;
+use std::sync::atomic::{AtomicI32, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
+
+use fencepost_protocol::frame::{Frame, decode_response, encode_request};
+use fencepost_protocol::{ApiKey, Request, Response};
+use tokio::sync::{mpsc, oneshot};
+
+use super::dial::Stream;
+use super::driver::{Completion, Driver, Ticket, Waiter};
+use super::fault::Fault;
+use super::{Address, Network};
+use crate::error::{Compose, ErrorClass, Result};
+
+/// One pipelined connection. Requests are written in the order of the calls, and dropping the last handle closes it.
+pub struct Connection {
+    network: Arc<Network>,
+    address: Address,
+    queue: mpsc::UnboundedSender<(Frame, Waiter)>,
+    correlation_id: AtomicI32,
+    pub(super) versions: OnceLock<BTreeMap<ApiKey, RangeInclusive<i16>>>,
+    _held: oneshot::Sender<()>,
+}
+
+impl Connection {
+    pub(super) fn over(stream: Stream, network: &Arc<Network>, address: &Address) -> Arc<Self> {
+        let (queue, requests) = mpsc::unbounded_channel();
+        let (held, abandoned) = oneshot::channel();
+        network.runtime.spawn(Driver::new(network.clone(), address.clone(), requests).run(stream, abandoned));
+        Arc::new(Self {
+            network: network.clone(),
+            address: address.clone(),
+            queue,
+            correlation_id: AtomicI32::new(0),
+            versions: OnceLock::new(),
+            _held: held,
+        })
+    }
+
+    /// Where it leads.
+    pub fn address(&self) -> &Address {
+        &self.address
+    }
+
+    /// Whether it still takes requests.
+    pub fn is_open(&self) -> bool {
+        !self.queue.is_closed()
+    }
+
+    /// The highest version of `R` in `wanted` that both sides speak.
+    pub fn version<R: Request>(&self, wanted: RangeInclusive<i16>) -> Result<i16> {
+        let theirs = self.versions.get().and_then(|versions| versions.get(&R::KEY));
+        let shared = theirs.and_then(|theirs| {
+            let lowest = *theirs.start().max(R::VERSIONS.start()).max(wanted.start());
+            let highest = *theirs.end().min(R::VERSIONS.end()).min(wanted.end());
+            (lowest <= highest).then_some(highest)
+        });
+        shared.ok_or_else(|| Fault::Version { address: self.address.clone(), api: R::KEY }.into())
+    }
+
+    /// Queues a request. `hold` is how long the broker may rightly take beyond the request timeout, as in a long poll.
+    pub fn send<R: Request>(self: &Arc<Self>, request: &R, version: i16, hold: Duration) -> Pending<R::Response> {
+        self.enqueue(request, version, hold, true)
+    }
+
+    /// Queues a request that the broker does not answer. It completes, with a default response, once it is written.
+    pub(crate) fn send_unanswered<R: Request>(self: &Arc<Self>, request: &R, version: i16) -> Pending<R::Response> {
+        self.enqueue(request, version, Duration::ZERO, false)
+    }
+
+    fn enqueue<R: Request>(
+        self: &Arc<Self>,
+        request: &R,
+        version: i16,
+        hold: Duration,
+        expects_reply: bool,
+    ) -> Pending<R::Response> {
+        let (answer, reply) = oneshot::channel();
+        let ticket = Arc::<Ticket>::default();
+        let correlation_id = self.correlation_id.fetch_add(1, Ordering::Relaxed) & i32::MAX;
+        match encode_request(request, version, correlation_id, &self.network.settings.client_id) {
+            Ok(frame) => {
+                tracing::trace!(broker = %self.address, api = %R::KEY, version, correlation_id, "request");
+                let complete = completion::<R>(answer, version, self.address.clone());
+                let waiter =
+                    Waiter { api: R::KEY, correlation_id, expects_reply, hold, ticket: ticket.clone(), complete };
+                // A closed queue drops the waiter, which the pending reply reports.
+                drop(self.queue.send((frame, waiter)));
+            }
+            Err(source) => drop(answer.send(Err(Fault::Encode { source }.into()))),
+        }
+        Pending { reply, ticket, connection: self.clone() }
+    }
+}
+
+fn completion<R: Request>(answer: oneshot::Sender<Result<R::Response>>, version: i16, address: Address) -> Completion {
+    Box::new(move |reply| {
+        let (result, verdict) = match reply.map(|body| body.map(|body| decode_response::<R>(body, version))) {
+            Ok(Some(Ok((_, response)))) => {
+                let throttle_ms = response.throttle_ms();
+                (Ok(response), Ok(throttle_ms))
+            }
+            Ok(Some(Err(source))) => (Err(Fault::Decode { address, source: source.clone() }.into()), Err(source)),
+            Ok(None) => (Ok(R::Response::default()), Ok(0)),
+            Err(error) => (Err(error), Ok(0)),
+        };
+        drop(answer.send(result));
+        verdict
+    })
+}
+
+impl fmt::Debug for Connection {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Connection({})", self.address)
+    }
+}
+
+/// The reply to a queued request.
+///
+/// A failure has the class `OutcomeUnknown` exactly when some of the request may have been written. Dropping it
+/// withdraws a request that is still queued; one that is being written is finished, and its reply discarded.
+#[derive(Debug)]
+pub struct Pending<T> {
+    reply: oneshot::Receiver<Result<T>>,
+    ticket: Arc<Ticket>,
+    connection: Arc<Connection>,
+}
+
+impl<T> Pending<T> {
+    /// Gives up on the request, and tells whether it certainly never left.
+    pub fn withdraw(&self) -> bool {
+        self.ticket.withdraw()
+    }
+}
+
+impl<T> Future for Pending<T> {
+    type Output = Result<T>;
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Self::Output> {
+        let result = ready!(Pin::new(&mut self.reply).poll(context))
+            .unwrap_or_else(|_| Err(Fault::Retired { address: self.connection.address.clone() }.into()));
+        Poll::Ready(
+            result.map_err(|error| if self.withdraw() { error } else { error.classed(ErrorClass::OutcomeUnknown) }),
+        )
+    }
+}
+
+impl<T> Drop for Pending<T> {
+    fn drop(&mut self) {
+        self.ticket.withdraw();
+    }
+}

@@ -1,0 +1,196 @@
+//! The task that owns one socket: it writes requests in order and hands each reply to its waiter.
+
+use std::collections::VecDeque;
+use std::io;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU8, Ordering};
+use std::time::Duration;
+
+use bytes::{Buf, Bytes};
+use fencepost_protocol::frame::Frame;
+use fencepost_protocol::{ApiKey, DecodeError};
+use tokio::io::{AsyncWriteExt, WriteHalf};
+use tokio::sync::mpsc;
+use tokio::time::{Instant, sleep_until};
+
+use super::dial::Stream;
+use super::fault::Fault;
+use super::reader::FrameReader;
+use super::{Address, Network};
+use crate::error::Error;
+
+/// Settles the race between writing a request and giving up on it, so that "never sent" is certain.
+#[derive(Debug, Default)]
+pub(super) struct Ticket(AtomicU8);
+
+impl Ticket {
+    const QUEUED: u8 = 0;
+    const SENT: u8 = 1;
+    const WITHDRAWN: u8 = 2;
+
+    fn claim(&self) -> bool {
+        self.0.compare_exchange(Self::QUEUED, Self::SENT, Ordering::AcqRel, Ordering::Acquire).is_ok()
+    }
+
+    /// Whether the request has not been written, and now never will be.
+    pub(super) fn withdraw(&self) -> bool {
+        self.0.compare_exchange(Self::QUEUED, Self::WITHDRAWN, Ordering::AcqRel, Ordering::Acquire) != Err(Self::SENT)
+    }
+}
+
+/// Takes a reply's bytes, none for a request that gets no reply, or a failure. Returns the reply's throttle time.
+pub(super) type Completion = Box<dyn FnOnce(Result<Option<Bytes>, Error>) -> Result<i32, DecodeError> + Send>;
+
+pub(super) struct Waiter {
+    pub(super) api: ApiKey,
+    pub(super) correlation_id: i32,
+    pub(super) expects_reply: bool,
+    /// How long the broker may rightly take, beyond the request timeout.
+    pub(super) hold: Duration,
+    pub(super) ticket: Arc<Ticket>,
+    pub(super) complete: Completion,
+}
+
+pub(super) struct Driver {
+    network: Arc<Network>,
+    address: Address,
+    queue: mpsc::UnboundedReceiver<(Frame, Waiter)>,
+    /// Taken from the queue, and held back by a throttle.
+    next: Option<(Frame, Waiter)>,
+    writing: Option<Frame>,
+    /// In the order written. While a frame is being written, its waiter is the last.
+    waiters: VecDeque<Waiter>,
+    /// When the broker became free to work on the first waiter, or the connection fell idle.
+    since: Instant,
+}
+
+impl Driver {
+    pub(super) fn new(
+        network: Arc<Network>,
+        address: Address,
+        queue: mpsc::UnboundedReceiver<(Frame, Waiter)>,
+    ) -> Self {
+        Self { network, address, queue, next: None, writing: None, waiters: VecDeque::new(), since: Instant::now() }
+    }
+
+    /// Serves the connection until it fails, idles out or `abandoned` ends, and then fails whoever still waits.
+    pub(super) async fn run(mut self, stream: Stream, abandoned: impl Future) {
+        let error = Error::from(tokio::select! {
+            biased;
+            fault = self.serve(stream) => fault,
+            _ = abandoned => self.retired(),
+        });
+        self.queue.close();
+        let unsent = self.next.take().into_iter().chain(std::iter::from_fn(|| self.queue.try_recv().ok()));
+        let waiters: Vec<_> = self.waiters.drain(..).chain(unsent.map(|(_, waiter)| waiter)).collect();
+        tracing::debug!(broker = %self.address, %error, waiting = waiters.len(), "connection ended");
+        for waiter in waiters {
+            let _no_throttle = (waiter.complete)(Err(error.clone()));
+        }
+    }
+
+    async fn serve(&mut self, stream: Stream) -> Fault {
+        let (read, mut write) = tokio::io::split(stream);
+        let mut reader = FrameReader::new(read, self.address.clone(), self.network.settings.max_reply_bytes);
+        let mut timer = std::pin::pin!(sleep_until(self.deadline()));
+        loop {
+            let throttled = self.start_next();
+            let wake = throttled.map_or(self.deadline(), |until| until.min(self.deadline()));
+            // A timer that is early only costs one more turn, so it is not moved for every request.
+            if wake < timer.deadline() || timer.is_elapsed() {
+                timer.as_mut().reset(wake);
+            }
+            let wants_request = self.next.is_none() && self.writing.is_none();
+            let step = tokio::select! {
+                biased;
+                frame = reader.next() => frame.and_then(|frame| self.replied(frame)),
+                written = write_out(&mut write, &mut self.writing) => self.written(written),
+                request = self.queue.recv(), if wants_request => {
+                    self.next = request;
+                    if self.next.is_some() { Ok(()) } else { Err(self.retired()) }
+                }
+                () = &mut timer => self.check_deadline(),
+            };
+            if let Err(fault) = step {
+                return fault;
+            }
+        }
+    }
+
+    /// Begins to write the next request, or returns the end of the throttle that holds it back.
+    fn start_next(&mut self) -> Option<Instant> {
+        self.next.as_ref()?;
+        if let Some(until) = self.network.throttled_until(&self.address) {
+            // The broker does not read while it throttles, so that time is nobody's delay.
+            self.since = self.since.max(until);
+            return Some(until);
+        }
+        let (frame, waiter) = self.next.take().filter(|(_, waiter)| waiter.ticket.claim())?;
+        if self.waiters.is_empty() {
+            self.since = Instant::now();
+        }
+        self.waiters.push_back(waiter);
+        self.writing = Some(frame);
+        None
+    }
+
+    fn written(&mut self, result: io::Result<()>) -> Result<(), Fault> {
+        result.map_err(|source| Fault::Lost { address: self.address.clone(), source })?;
+        self.writing = None;
+        if let Some(waiter) = self.waiters.pop_back_if(|waiter| !waiter.expects_reply) {
+            let _no_throttle = (waiter.complete)(Ok(None));
+        }
+        Ok(())
+    }
+
+    fn replied(&mut self, frame: Bytes) -> Result<(), Fault> {
+        let answers =
+            |waiter: &mut Waiter| waiter.expects_reply && frame.starts_with(&waiter.correlation_id.to_be_bytes());
+        let Some(waiter) = self.waiters.pop_front_if(answers) else {
+            return Err(Fault::Unasked { address: self.address.clone() });
+        };
+        self.since = self.since.max(Instant::now());
+        let throttle_ms = (waiter.complete)(Ok(Some(frame)))
+            .map_err(|source| Fault::Decode { address: self.address.clone(), source })?;
+        if throttle_ms > 0 {
+            self.network.throttle(&self.address, Duration::from_millis(throttle_ms as u64));
+            self.since = self.network.throttled_until(&self.address).unwrap_or(self.since);
+        }
+        Ok(())
+    }
+
+    /// Only the first waiter is timed, because the broker does not start on the others before it has answered that one.
+    fn patience(&self) -> Duration {
+        let settings = &self.network.settings;
+        self.waiters.front().map_or(settings.max_idle, |waiter| settings.request_timeout + waiter.hold)
+    }
+
+    fn deadline(&self) -> Instant {
+        self.since + self.patience()
+    }
+
+    fn check_deadline(&self) -> Result<(), Fault> {
+        match self.waiters.front() {
+            _ if Instant::now() < self.deadline() => Ok(()),
+            Some(waiter) => {
+                Err(Fault::Silent { address: self.address.clone(), api: waiter.api, after: self.patience() })
+            }
+            None => Err(self.retired()),
+        }
+    }
+
+    fn retired(&self) -> Fault {
+        Fault::Retired { address: self.address.clone() }
+    }
+}
+
+/// Writes the rest of the frame, and never ends without one. Cancelling loses nothing.
+async fn write_out(stream: &mut WriteHalf<Stream>, frame: &mut Option<Frame>) -> io::Result<()> {
+    let Some(frame) = frame else { return std::future::pending().await };
+    while frame.has_remaining() {
+        if stream.write_buf(frame).await? == 0 {
+            return Err(io::ErrorKind::WriteZero.into());
+        }
+    }
+    stream.flush().await
+}

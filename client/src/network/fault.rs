@@ -1,0 +1,55 @@
+//! What can go wrong between us and one broker.
+
+use std::io;
+use std::time::Duration;
+
+use fencepost_protocol::{ApiKey, DecodeError, EncodeError};
+use snafu::Snafu;
+
+use super::Address;
+use crate::error::{Compose, Error, ErrorKind};
+
+#[derive(Debug, Snafu)]
+pub(super) enum Fault {
+    #[snafu(display("cannot resolve {address}: {source}"))]
+    Resolve { address: Address, source: io::Error },
+    #[snafu(display("cannot connect to {address}: {source}"))]
+    Connect { address: Address, source: io::Error },
+    #[snafu(display("lost the connection to {address}: {source}"))]
+    Lost { address: Address, source: io::Error },
+    #[snafu(display("{address} did not answer {api} within {after:.1?}"))]
+    Silent { address: Address, api: ApiKey, after: Duration },
+    #[snafu(display("the connection to {address} was closed"))]
+    Retired { address: Address },
+    #[snafu(display("{address} is not a plaintext Kafka listener: it answered in {protocol}"))]
+    Foreign { address: Address, protocol: &'static str },
+    #[snafu(display(
+        "{address} announced a reply of {length} bytes, over the limit of {limit} (receive.message.max.bytes); is it \
+         a Kafka broker?"
+    ))]
+    Oversized { address: Address, length: u32, limit: usize },
+    #[snafu(display("{address} sent a reply that no request asked for; is it a Kafka broker?"))]
+    Unasked { address: Address },
+    #[snafu(display("{address} sent a malformed reply: {source}"))]
+    Decode { address: Address, source: DecodeError },
+    #[snafu(display("{source}"))]
+    Encode { source: EncodeError },
+    #[snafu(display("{address} supports no version of {api} that this call can use; the broker is too old for it"))]
+    Version { address: Address, api: ApiKey },
+}
+
+impl From<Fault> for Error {
+    fn from(fault: Fault) -> Self {
+        let kind = match fault {
+            Fault::Resolve { .. } => ErrorKind::Resolve,
+            Fault::Connect { .. } => ErrorKind::Connect,
+            Fault::Lost { .. } | Fault::Retired { .. } => ErrorKind::Disconnected,
+            Fault::Silent { .. } => ErrorKind::Timeout,
+            Fault::Oversized { .. } => ErrorKind::TooLarge,
+            Fault::Foreign { .. } | Fault::Unasked { .. } | Fault::Decode { .. } => ErrorKind::Malformed,
+            Fault::Encode { .. } => ErrorKind::InvalidInput,
+            Fault::Version { .. } => ErrorKind::Unsupported,
+        };
+        Error::new(kind, fault)
+    }
+}

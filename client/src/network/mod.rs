@@ -1,0 +1,61 @@
+//! Connections to brokers.
+//!
+//! A [`Link`] is one place for a connection to one address, and dials again when that is lost. A [`Connection`] is
+//! the handle of a task that owns the socket. A broker serves one request at a time on each connection, so each kind of
+//! traffic has its own set of [`Links`].
+
+mod address;
+mod connection;
+mod dial;
+mod driver;
+mod fault;
+mod handshake;
+mod link;
+mod reader;
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+pub use address::Address;
+pub use connection::{Connection, Pending};
+pub(crate) use dial::Dialer;
+pub use link::{Link, Links};
+
+use crate::runtime::{Runtime, lock};
+use crate::settings::Settings;
+
+/// No quota asks for a longer pause; a reply that does would silence a broker for days.
+const LONGEST_THROTTLE: Duration = Duration::from_secs(300);
+
+/// What all connections of one client share.
+#[derive(Debug)]
+pub(crate) struct Network {
+    pub(crate) settings: Settings,
+    pub(crate) runtime: Runtime,
+    dialer: Dialer,
+    /// Until when each broker has asked us not to send.
+    throttles: Mutex<BTreeMap<Address, Instant>>,
+}
+
+impl Network {
+    pub(crate) fn new(settings: Settings, runtime: Runtime, dialer: Dialer) -> Arc<Self> {
+        Arc::new(Self { settings, runtime, dialer, throttles: Mutex::default() })
+    }
+
+    fn throttle(&self, address: &Address, pause: Duration) {
+        tracing::debug!(broker = %address, ?pause, "throttled");
+        let now = Instant::now();
+        let mut throttles = lock(&self.throttles);
+        throttles.retain(|_, until| *until > now);
+        let until = throttles.entry(address.clone()).or_insert(now);
+        *until = (*until).max(now + pause.min(LONGEST_THROTTLE));
+    }
+
+    /// The end of the broker's throttle, if that is still ahead.
+    pub(crate) fn throttled_until(&self, address: &Address) -> Option<Instant> {
+        lock(&self.throttles).get(address).copied().filter(|until| *until > Instant::now())
+    }
+}
