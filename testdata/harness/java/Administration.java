@@ -1,0 +1,144 @@
+import java.time.Duration;
+import java.util.List;
+import java.util.Map;
+import java.util.Objects;
+import org.apache.kafka.clients.admin.Admin;
+import org.apache.kafka.clients.admin.AlterConfigOp;
+import org.apache.kafka.clients.admin.ConfigEntry;
+import org.apache.kafka.clients.admin.FeatureUpdate;
+import org.apache.kafka.clients.admin.ListConsumerGroupOffsetsOptions;
+import org.apache.kafka.clients.admin.NewPartitions;
+import org.apache.kafka.clients.admin.RecordsToDelete;
+import org.apache.kafka.clients.admin.UpdateFeaturesOptions;
+import org.apache.kafka.common.TopicPartition;
+import org.apache.kafka.common.acl.AccessControlEntry;
+import org.apache.kafka.common.acl.AclBinding;
+import org.apache.kafka.common.acl.AclOperation;
+import org.apache.kafka.common.acl.AclPermissionType;
+import org.apache.kafka.common.config.ConfigResource;
+import org.apache.kafka.common.quota.ClientQuotaAlteration;
+import org.apache.kafka.common.quota.ClientQuotaEntity;
+import org.apache.kafka.common.quota.ClientQuotaFilter;
+import org.apache.kafka.common.quota.ClientQuotaFilterComponent;
+import org.apache.kafka.common.resource.PatternType;
+import org.apache.kafka.common.resource.ResourcePattern;
+import org.apache.kafka.common.resource.ResourceType;
+
+/** Changes a cluster with the Java admin client. Brokers learn of a change late, so most steps read it back. */
+final class Administration {
+    private final Admin admin;
+    private final Fields command;
+    private final Fields answer = new Fields();
+
+    private Administration(Admin admin, Fields command) {
+        this.admin = admin;
+        this.command = command;
+    }
+
+    static Fields run(Fields command) throws Exception {
+        Admin admin = Admin.create(Peer.settings(command.text()));
+        try {
+            return new Administration(admin, command).step(command.text());
+        } finally {
+            admin.close(Duration.ZERO);
+        }
+    }
+
+    private Fields step(String step) throws Exception {
+        switch (step) {
+            case "group-offsets" -> groupOffsets();
+            case "delete-topic" -> admin.deleteTopics(List.of(command.text())).all().get();
+            case "grow-topic" ->
+                admin.createPartitions(Map.of(command.text(), NewPartitions.increaseTo(command.int32()))).all().get();
+            case "configure-topic" -> configureTopic();
+            case "delete-records" -> deleteRecords();
+            case "set-quota" -> setQuota();
+            case "deny" -> deny();
+            case "allow" -> allow();
+            case "set-feature" -> setFeature();
+            default -> throw new IllegalArgumentException("unknown admin step " + step);
+        }
+        return answer;
+    }
+
+    private void groupOffsets() throws Exception {
+        var stable = new ListConsumerGroupOffsetsOptions().requireStable(true);
+        var offsets = admin.listConsumerGroupOffsets(command.text(), stable).partitionsToOffsetAndMetadata().get();
+        offsets.forEach((partition, committed) -> {
+            if (committed != null) {
+                answer.add(partition.topic()).add(partition.partition()).add(committed.offset());
+            }
+        });
+    }
+
+    private void configureTopic() throws Exception {
+        ConfigResource topic = new ConfigResource(ConfigResource.Type.TOPIC, command.text());
+        ConfigEntry entry = new ConfigEntry(command.text(), command.text());
+        AlterConfigOp change = new AlterConfigOp(entry, AlterConfigOp.OpType.SET);
+        admin.incrementalAlterConfigs(Map.of(topic, List.of(change))).all().get();
+        Peer.await(
+            () -> entry.value().equals(
+                admin.describeConfigs(List.of(topic)).all().get().get(topic).get(entry.name()).value()),
+            () -> topic.name() + " does not show " + entry.name() + "=" + entry.value());
+    }
+
+    private void deleteRecords() throws Exception {
+        TopicPartition partition = new TopicPartition(command.text(), command.int32());
+        admin.deleteRecords(Map.of(partition, RecordsToDelete.beforeOffset(command.int64()))).all().get();
+    }
+
+    private void setQuota() throws Exception {
+        String clientId = command.text();
+        String quota = command.text();
+        Double limit = Double.valueOf(command.text());
+        ClientQuotaEntity client = new ClientQuotaEntity(Map.of(ClientQuotaEntity.CLIENT_ID, clientId));
+        var change = new ClientQuotaAlteration(client, List.of(new ClientQuotaAlteration.Op(quota, limit)));
+        admin.alterClientQuotas(List.of(change)).all().get();
+        var filter = ClientQuotaFilter.containsOnly(
+            List.of(ClientQuotaFilterComponent.ofEntity(ClientQuotaEntity.CLIENT_ID, clientId)));
+        Peer.await(
+            () -> Objects.equals(
+                limit, admin.describeClientQuotas(filter).entities().get().getOrDefault(client, Map.of()).get(quota)),
+            () -> clientId + " does not show its " + quota);
+    }
+
+    private void deny() throws Exception {
+        AclBinding denial = denial();
+        // A resource is open to everyone only until its first ACL, so the other operations need a grant.
+        AclBinding grant = new AclBinding(denial.pattern(), anonymous(AclOperation.ALL, AclPermissionType.ALLOW));
+        for (AclBinding acl : List.of(grant, denial)) {
+            admin.createAcls(List.of(acl)).all().get();
+            Peer.await(() -> isInForce(acl), () -> acl + " is not in force");
+        }
+    }
+
+    private void allow() throws Exception {
+        AclBinding denial = denial();
+        admin.deleteAcls(List.of(denial.toFilter())).all().get();
+        Peer.await(() -> !isInForce(denial), () -> denial + " is still in force");
+    }
+
+    private AclBinding denial() {
+        var resource = new ResourcePattern(ResourceType.valueOf(command.text()), command.text(), PatternType.LITERAL);
+        return new AclBinding(resource, anonymous(AclOperation.valueOf(command.text()), AclPermissionType.DENY));
+    }
+
+    private boolean isInForce(AclBinding acl) throws Exception {
+        return !admin.describeAcls(acl.toFilter()).values().get().isEmpty();
+    }
+
+    private static AccessControlEntry anonymous(AclOperation operation, AclPermissionType permission) {
+        return new AccessControlEntry("User:ANONYMOUS", "*", operation, permission);
+    }
+
+    private void setFeature() throws Exception {
+        String feature = command.text();
+        short level = command.int32().shortValue();
+        var current = admin.describeFeatures().featureMetadata().get().finalizedFeatures().get(feature);
+        boolean lower = level == 0 || current != null && level < current.maxVersionLevel();
+        var direction = lower ? FeatureUpdate.UpgradeType.SAFE_DOWNGRADE : FeatureUpdate.UpgradeType.UPGRADE;
+        admin.updateFeatures(Map.of(feature, new FeatureUpdate(level, direction)), new UpdateFeaturesOptions())
+            .all()
+            .get();
+    }
+}

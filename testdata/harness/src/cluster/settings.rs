@@ -1,0 +1,85 @@
+//! What goes into the properties files.
+
+use std::collections::BTreeMap;
+
+use super::{Cluster, Node};
+use crate::Flavor;
+
+pub(super) type Settings = BTreeMap<String, String>;
+
+/// Small, quick, and without surprises for a test.
+const COMMON: &[(&str, &str)] = &[
+    ("auto.create.topics.enable", "false"),
+    ("background.threads", "2"),
+    ("group.initial.rebalance.delay.ms", "0"),
+    ("group.min.session.timeout.ms", "500"),
+    ("inter.broker.listener.name", "INTERNAL"),
+    ("listener.security.protocol.map", "CLIENT:PLAINTEXT,INTERNAL:PLAINTEXT,CONTROLLER:PLAINTEXT"),
+    ("log.cleaner.dedupe.buffer.size", "4194304"),
+    // Tests write records with ancient timestamps.
+    ("log.retention.ms", "-1"),
+    ("replica.fetch.backoff.ms", "100"),
+];
+
+const FEW_THREADS: &[(&str, &str)] = &[("num.io.threads", "4"), ("num.network.threads", "1")];
+
+/// Newer brokers refuse a record more than an hour ahead of their clock.
+const ANY_TIMESTAMP: (&str, &str) = ("log.message.timestamp.after.max.ms", "9223372036854775807");
+
+pub(super) fn broker(cluster: &Cluster, node: &Node) -> Settings {
+    let plan = &cluster.plan;
+    let mut settings = Settings::new();
+    let mut set = |key: &str, value: &dyn ToString| drop(settings.insert(key.to_owned(), value.to_string()));
+
+    let threads = if plan.full_speed { &[] } else { FEW_THREADS };
+    for (key, value) in COMMON.iter().chain(threads) {
+        set(key, value);
+    }
+    set("log.dirs", &node.server.data().display());
+
+    // One partition for each node lets every node be a coordinator.
+    let replicas = plan.nodes.min(3);
+    set("offsets.topic.num.partitions", &plan.nodes);
+    set("transaction.state.log.num.partitions", &plan.nodes);
+    set("default.replication.factor", &replicas);
+    set("offsets.topic.replication.factor", &replicas);
+    set("transaction.state.log.replication.factor", &replicas);
+    set("min.insync.replicas", &((replicas + 1) / 2));
+    set("transaction.state.log.min.isr", &((replicas + 1) / 2));
+
+    // A killed node cannot return before its session ends, but a lone node must not lose its session to a busy machine.
+    let session_ms = if plan.shared { 120_000 } else { 4000 };
+    let listeners = format!("CLIENT://{},INTERNAL://{}", node.client_address(), node.internal_address());
+    set("advertised.listeners", &listeners);
+    if let Some(zookeeper) = &cluster.zookeeper {
+        set("broker.id", &node.id);
+        set("listeners", &listeners);
+        set("zookeeper.connect", &zookeeper.address());
+        set("zookeeper.connection.timeout.ms", &60_000);
+        set("zookeeper.session.timeout.ms", &session_ms);
+    } else {
+        let voters: Vec<_> = cluster.nodes.iter().map(|n| format!("{}@{}", n.id, n.controller_address())).collect();
+        set("node.id", &node.id);
+        set("process.roles", &"broker,controller");
+        set("listeners", &format!("{listeners},CONTROLLER://{}", node.controller_address()));
+        set("controller.listener.names", &"CONTROLLER");
+        set("controller.quorum.voters", &voters.join(","));
+        set("broker.heartbeat.interval.ms", &500);
+        set("broker.session.timeout.ms", &session_ms);
+        set(ANY_TIMESTAMP.0, &ANY_TIMESTAMP.1);
+    }
+
+    if plan.authorizer {
+        let authorizer = match plan.flavor {
+            Flavor::Kafka28 => "kafka.security.authorizer.AclAuthorizer",
+            _ => "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+        };
+        set("authorizer.class.name", &authorizer);
+        set("allow.everyone.if.no.acl.found", &true);
+        set("principal.builder.class", &"ListenerPrincipals");
+        set("super.users", &"User:harness");
+    }
+
+    settings.extend(plan.settings.clone());
+    settings
+}

@@ -1,0 +1,4 @@
+//! Shows that each part of the harness does what the other crates' tests rely on.
+
+mod cluster;
+mod java;
