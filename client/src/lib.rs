@@ -8,6 +8,7 @@ mod backoff;
 mod builder;
 mod client;
 mod cluster;
+mod consumer;
 mod error;
 mod jobs;
 mod network;
@@ -19,6 +20,7 @@ mod settings;
 pub use builder::ClientBuilder;
 pub use client::Client;
 pub use cluster::Topic;
+pub use consumer::{GroupOffset, Offsets};
 pub use error::{Error, ErrorClass, ErrorKind, Result};
 pub use outcome::Outcome;
 

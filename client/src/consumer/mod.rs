@@ -1,0 +1,5 @@
+//! The consumer of assigned partitions.
+
+mod offsets;
+
+pub use offsets::{GroupOffset, Offsets};
