@@ -1,7 +1,7 @@
 //! Kafka's wire format: messages, record batches and compression.
 //!
 //! Nothing here does I/O. [`messages`] holds the requests and responses, and [`frame`] turns them into bytes and
-//! back, for either end of a connection.
+//! back, for either end of a connection. [`records`] builds and reads the batches inside Produce and Fetch.
 //!
 //! ```
 //! use fencepost_protocol::frame;
@@ -20,6 +20,7 @@
 
 pub mod frame;
 pub mod messages;
+pub mod records;
 
 mod api;
 mod api_key;
