@@ -84,15 +84,27 @@ apis! {
     OFFSET_COMMIT: offset_commit::{OffsetCommitRequest, OffsetCommitResponse} 2..=10, flexible 8;
     OFFSET_FETCH: offset_fetch::{OffsetFetchRequest, OffsetFetchResponse} 1..=10, flexible 6;
     FIND_COORDINATOR: find_coordinator::{FindCoordinatorRequest, FindCoordinatorResponse} 0..=6, flexible 3;
+    LIST_GROUPS: list_groups::{ListGroupsRequest, ListGroupsResponse} 0..=5, flexible 3;
     API_VERSIONS: api_versions::{ApiVersionsRequest, ApiVersionsResponse} 0..=5, flexible 3;
     CREATE_TOPICS: create_topics::{CreateTopicsRequest, CreateTopicsResponse} 2..=7, flexible 5;
+    DELETE_TOPICS: delete_topics::{DeleteTopicsRequest, DeleteTopicsResponse} 1..=6, flexible 4;
+    DELETE_RECORDS: delete_records::{DeleteRecordsRequest, DeleteRecordsResponse} 0..=2, flexible 2;
     // Kafka marks version 6 unstable, so its layout may still change.
     INIT_PRODUCER_ID: init_producer_id::{InitProducerIdRequest, InitProducerIdResponse} 0..=5, flexible 2;
     ADD_PARTITIONS_TO_TXN:
         add_partitions_to_txn::{AddPartitionsToTxnRequest, AddPartitionsToTxnResponse} 0..=5, flexible 3;
     ADD_OFFSETS_TO_TXN: add_offsets_to_txn::{AddOffsetsToTxnRequest, AddOffsetsToTxnResponse} 0..=4, flexible 3;
     END_TXN: end_txn::{EndTxnRequest, EndTxnResponse} 0..=5, flexible 3;
+    WRITE_TXN_MARKERS:
+        write_txn_markers::{WriteTxnMarkersRequest, WriteTxnMarkersResponse} 1..=2, flexible 1, unthrottled;
     TXN_OFFSET_COMMIT: txn_offset_commit::{TxnOffsetCommitRequest, TxnOffsetCommitResponse} 0..=6, flexible 3;
+    DESCRIBE_CONFIGS: describe_configs::{DescribeConfigsRequest, DescribeConfigsResponse} 1..=4, flexible 4;
+    CREATE_PARTITIONS: create_partitions::{CreatePartitionsRequest, CreatePartitionsResponse} 0..=3, flexible 2;
+    INCREMENTAL_ALTER_CONFIGS:
+        incremental_alter_configs::{IncrementalAlterConfigsRequest, IncrementalAlterConfigsResponse} 0..=1, flexible 1;
+    DESCRIBE_CLUSTER: describe_cluster::{DescribeClusterRequest, DescribeClusterResponse} 0..=2, flexible 0;
+    DESCRIBE_PRODUCERS: describe_producers::{DescribeProducersRequest, DescribeProducersResponse} 0..=0, flexible 0;
     DESCRIBE_TRANSACTIONS:
         describe_transactions::{DescribeTransactionsRequest, DescribeTransactionsResponse} 0..=0, flexible 0;
+    LIST_TRANSACTIONS: list_transactions::{ListTransactionsRequest, ListTransactionsResponse} 0..=2, flexible 0;
 }

@@ -31,6 +31,15 @@ impl<T: Field> fmt::Debug for Shown<'_, T> {
     }
 }
 
+/// Stands in `Debug` for contents that must not reach a log.
+pub(crate) struct Length(pub(crate) usize);
+
+impl fmt::Debug for Length {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "<{} bytes>", self.0)
+    }
+}
+
 macro_rules! fixed_width {
     ($($ty:ty: $to_bytes:expr, $from_bytes:expr;)*) => {$(
         impl Field for $ty {
@@ -118,7 +127,7 @@ impl Field for Bytes {
     }
 
     fn show(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "<{} bytes>", self.len())
+        fmt::Debug::fmt(&Length(self.len()), f)
     }
 }
 

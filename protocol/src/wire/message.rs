@@ -3,18 +3,19 @@
 /// Declares structures of the protocol, stating each field once, in wire order.
 ///
 /// ```text
-/// name: Type [versions] null [versions] = default,
+/// name: Type [versions] null [versions] shown (function) = default,
 /// ```
 ///
 /// All after the type is optional. A field with no `[versions]` is in every version that its structure is in. An
-/// `Option` may be null in every version unless `null [versions]` narrows that. A `tagged` block lists the tagged
-/// fields as `tag => field`; one that holds its default is not written.
+/// `Option` may be null in every version unless `null [versions]` narrows that. `shown` stands between a secret and
+/// `Debug`. A `tagged` block lists the tagged fields as `tag => field`; one that holds its default is not written.
 macro_rules! message {
     ($(
         $(#[$doc:meta])+
         $name:ident {$(
             $(#[$field_doc:meta])*
-            $field:ident: $ty:ident $(<$arg:ty>)? $([$versions:pat])? $(null [$nullable:pat])? $(= $default:expr)?,
+            $field:ident: $ty:ident $(<$arg:ty>)? $([$versions:pat])? $(null [$nullable:pat])?
+                $(shown ($shown:path))? $(= $default:expr)?,
         )*} $(tagged {$(
             $(#[$tagged_doc:meta])*
             $tag:literal => $tagged:ident: $tagged_ty:ident $(<$tagged_arg:ty>)? [$tagged_versions:pat]
@@ -60,7 +61,7 @@ macro_rules! message {
         impl std::fmt::Debug for $name {
             fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
                 let mut out = f.debug_struct(stringify!($name));
-                $(out.field(stringify!($field), &$crate::wire::Shown(&self.$field));)*
+                $(out.field(stringify!($field), &message!(@shown &self.$field $(, $shown)?));)*
                 $($(out.field(stringify!($tagged), &$crate::wire::Shown(&self.$tagged));)*)?
                 if !self.unknown_tags.is_empty() {
                     out.field("unknown_tags", &self.unknown_tags);
@@ -120,6 +121,9 @@ macro_rules! message {
 
     (@default) => { Default::default() };
     (@default $default:expr) => { $default };
+
+    (@shown $value:expr) => { $crate::wire::Shown($value) };
+    (@shown $value:expr, $shown:path) => { $shown($value) };
 
     (@has $version:expr) => { true };
     (@has $version:expr, $versions:pat) => { matches!($version, $versions) };
