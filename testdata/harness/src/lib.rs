@@ -45,6 +45,62 @@
 //! let (producer_id, epoch) = producer.id_and_epoch().await;
 //! # }
 //! ```
+//!
+//! # Raw requests
+//!
+//! A [`Wire`] sends any request at any version, and a [`RawProducer`] makes transactions out of them.
+//!
+//! ```no_run
+//! # use fencepost_harness::{RawProducer, Wire};
+//! # use fencepost_protocol::messages::describe_transactions::DescribeTransactionsRequest;
+//! # async fn test(bootstrap: &str, topic: &str, id: String) {
+//! let mut producer = RawProducer::init(bootstrap, &id).await;
+//! producer.add_partition(topic, 0).await.unwrap();
+//! producer.produce(topic, 0, &["a", "b"]).await.unwrap();
+//!
+//! let mut wire = Wire::to_transaction_coordinator(bootstrap, &id).await;
+//! let answer = wire.call(0, &DescribeTransactionsRequest::default().transactional_ids(vec![id])).await;
+//! assert_eq!(answer.transaction_states[0].transaction_state, "Ongoing");
+//! # }
+//! ```
+//!
+//! # Faults
+//!
+//! A [`Proxy`] belongs to one test, so it can stand in front of a shared cluster. [`RuleBuilder`] lists what it can do
+//! to a request; [`Front`] has its record of requests and what it can do to connections.
+//!
+//! ```no_run
+//! # use fencepost_harness::{Cluster, Proxy};
+//! # use fencepost_protocol::messages::{end_txn::EndTxnRequest, produce::ProduceRequest};
+//! # async fn test(cluster: &Cluster) {
+//! let proxy = Proxy::start(cluster).await;
+//! let lost = proxy.on::<ProduceRequest>().skip(1).once().drop_reply();
+//! let commits = proxy.on::<EndTxnRequest>().when(|request| request.committed).once().hold_request_and_cut();
+//!
+//! // Here a client of `proxy.bootstrap()` writes, commits by a retry, and begins its next transaction.
+//!
+//! let late = commits.held().await.release().await;
+//! assert!(!late.error.is_ok());
+//! assert_eq!((lost.hits(), proxy.seen::<EndTxnRequest>().len()), (1, 2));
+//! # }
+//! ```
+//!
+//! A [`Stub`] needs no Java, and says whatever the test wants.
+//!
+//! ```
+//! # use fencepost_harness::{Stub, Wire};
+//! # use fencepost_protocol::ErrorCode;
+//! # use fencepost_protocol::messages::end_txn::{EndTxnRequest, EndTxnResponse};
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() {
+//! let stub = Stub::start().await;
+//! stub.topic("orders", 3);
+//! stub.on::<EndTxnRequest>(|_version, _request| EndTxnResponse::default().error(ErrorCode::INVALID_TXN_STATE));
+//!
+//! let answer = Wire::connect(stub.bootstrap()).await.call(4, &EndTxnRequest::default()).await;
+//! assert_eq!(answer.error, ErrorCode::INVALID_TXN_STATE);
+//! # }
+//! ```
 
 #![forbid(unsafe_code)]
 
@@ -53,14 +109,20 @@ pub mod java;
 mod cluster;
 mod flavor;
 mod framing;
+mod front;
 mod jvm;
 mod names;
+mod proxy;
+mod stub;
 mod wait;
 mod wire;
 
 pub use cluster::{Cluster, ClusterBuilder, Operation, Resource, TopicBuilder};
 pub use flavor::Flavor;
+pub use front::{Front, Incoming};
 pub use jvm::fill_cache;
 pub use names::unique;
+pub use proxy::{HeldReply, HeldRequest, Holding, Proxy, Rule, RuleBuilder};
+pub use stub::{Reply, Stub};
 pub use wait::{eventually, patiently};
-pub use wire::Wire;
+pub use wire::{RawProducer, Wire, batch};

@@ -1,7 +1,9 @@
 //! Waiting without blocking a test's runtime.
 
+use std::any::Any;
 use std::fmt::Display;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use tokio::sync::oneshot;
@@ -47,4 +49,14 @@ pub(crate) async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Sen
     let (done, outcome) = oneshot::channel();
     std::thread::spawn(move || drop(done.send(catch_unwind(AssertUnwindSafe(work)))));
     outcome.await.expect("the thread sends its outcome").unwrap_or_else(|panic| resume_unwind(panic))
+}
+
+pub(crate) fn panic_message(panic: &(dyn Any + Send)) -> String {
+    let text = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+    text.unwrap_or("a panic").to_owned()
+}
+
+/// Locks what a test's closure may have poisoned. Its panic is reported once, and not by every later user.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

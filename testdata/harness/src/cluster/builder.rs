@@ -12,7 +12,7 @@ use super::{Cluster, Node, ready};
 use crate::Flavor;
 use crate::jvm::{Jvm, Scratch};
 use crate::names::random;
-use crate::wait::off_thread;
+use crate::wait::{off_thread, panic_message};
 
 /// Describes a cluster for one test alone. [`Cluster::builder`] makes one.
 #[derive(Clone, Debug)]
@@ -64,7 +64,7 @@ fn start_shared(flavor: Flavor) -> Result<Cluster, String> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
         runtime.expect("a runtime can be made").block_on(builder.start())
     })
-    .map_err(|panic| panic.downcast::<String>().map_or_else(|_| "its start panicked".to_owned(), |message| *message))
+    .map_err(|panic| panic_message(&*panic))
 }
 
 impl ClusterBuilder {

@@ -1,5 +1,6 @@
 //! Raw requests, for staging what a correct client would never do.
 
+mod producer;
 mod route;
 
 use std::fmt::Display;
@@ -10,6 +11,7 @@ use fencepost_protocol::{Request, frame};
 use tokio::io::AsyncWriteExt;
 use tokio::net::TcpStream;
 
+pub use self::producer::{RawProducer, batch};
 pub(crate) use self::route::Role;
 use crate::framing::read_frame;
 use crate::wait::patiently;

@@ -2,9 +2,11 @@
 
 use std::net::Ipv4Addr;
 
-use fencepost_harness::{Cluster, Flavor, Operation, Resource, Wire, eventually};
+use fencepost_harness::{Cluster, Flavor, Operation, Proxy, Resource, Wire, eventually};
 use fencepost_protocol::ErrorCode;
 use fencepost_protocol::messages::api_versions::ApiVersionsRequest;
+
+use crate::proxy::produce;
 
 async fn transaction_version(cluster: &Cluster) -> i16 {
     let request = ApiVersionsRequest::default().client_software_name("test").client_software_version("0");
@@ -50,11 +52,15 @@ async fn zookeeper_node_can_be_restricted_and_moved() {
 }
 
 #[tokio::test]
-async fn frozen_leader_is_replaced_and_a_dropped_cluster_stops() {
+async fn three_nodes_are_proxied_fail_over_and_stop_on_drop() {
     let cluster = Cluster::builder(Flavor::V2).nodes(3).start().await;
     let topic = cluster.topic_with(1).on_nodes(&[2, 3, 1]).create().await;
     cluster.write(&topic, ["before"]).await;
     assert_eq!(cluster.leader(&topic, 0).await, 2);
+
+    let proxy = Proxy::start(&cluster).await;
+    let hint = Wire::connect(proxy.address(3)).await.call(10, &produce(&topic, "misrouted")).await.node_endpoints;
+    assert_eq!((hint[0].node_id, hint[0].port), (2, proxy.address(2).port().into()));
 
     cluster.freeze(2).await;
     assert_ne!(cluster.leader(&topic, 0).await, 2);

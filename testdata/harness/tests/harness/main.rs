@@ -2,3 +2,6 @@
 
 mod cluster;
 mod java;
+mod proxy;
+mod stub;
+mod wire;

@@ -1,0 +1,159 @@
+//! One client's connection: requests are read as they come, and replies are written in their order.
+
+use std::io;
+use std::pin::Pin;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use bytes::Bytes;
+use fencepost_protocol::frame::peek_request;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+use tokio::net::tcp::{ReadHalf, WriteHalf};
+use tokio::sync::{mpsc, oneshot};
+
+use super::{Incoming, Service, Shared};
+use crate::framing::{framed, length_of};
+
+/// The bytes of a reply once they are due, or `None` to close the connection instead.
+type Outgoing = Pin<Box<dyn Future<Output = Option<Bytes>> + Send>>;
+
+/// What a service has of a connection. Dropping it closes the connection, after the replies that are queued.
+pub(crate) struct Link {
+    pub(crate) node: i32,
+    requests: mpsc::UnboundedReceiver<Incoming>,
+    replies: mpsc::UnboundedSender<Outgoing>,
+}
+
+impl Link {
+    /// The next request. Those already read are still given when the client has gone, as a network delivers them.
+    pub(crate) async fn request(&mut self) -> Option<Incoming> {
+        self.requests.recv().await
+    }
+
+    pub(crate) fn reply(&self, body: Bytes) {
+        self.reply_later(async { Some(body) });
+    }
+
+    /// Queues a reply that later ones wait for. If it comes to `None`, the connection is closed.
+    pub(crate) fn reply_later(&self, body: impl Future<Output = Option<Bytes>> + Send + 'static) {
+        self.send(async { body.await.map(|body| framed(&body)) });
+    }
+
+    /// Like [`reply_later`](Self::reply_later), for bytes that get no length in front.
+    pub(crate) fn send(&self, bytes: impl Future<Output = Option<Bytes>> + Send + 'static) {
+        self.replies.send(Box::pin(bytes)).ok();
+    }
+
+    pub(crate) async fn client_gone(&self) {
+        self.replies.closed().await;
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Fate {
+    Cut,
+    Blackhole,
+}
+
+/// How requests are read.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Pace {
+    Full,
+    BytesPerSecond(usize),
+    /// This many bytes of each frame, and no more.
+    UpTo(usize),
+}
+
+pub(super) async fn serve(shared: Arc<Shared>, service: Arc<dyn Service>, node: i32, mut stream: TcpStream) {
+    let (seal_fate, fate) = oneshot::channel();
+    let Some(connection) = shared.admit(seal_fate) else { return };
+    stream.set_nodelay(true).ok();
+    let (to_service, requests) = mpsc::unbounded_channel();
+    let (replies, from_service) = mpsc::unbounded_channel();
+    shared.spawn(service.serve(Link { node, requests, replies }));
+
+    let (input, output) = stream.split();
+    let reader = Reader { shared: &shared, node, connection, input };
+    let fate = tokio::select! {
+        biased;
+        fate = fate => fate.ok(),
+        _ = reader.run(to_service) => None,
+        _ = write_replies(output, from_service) => None,
+    };
+    if let Some(Fate::Blackhole) = fate {
+        let (seal_fate, fate) = oneshot::channel();
+        shared.update(|state| state.blackholed.push(seal_fate));
+        let mut nowhere = tokio::io::sink();
+        tokio::select! {
+            _ = fate => {}
+            _ = tokio::io::copy(&mut stream, &mut nowhere) => {}
+        }
+    }
+    shared.update(|state| {
+        state.open -= 1;
+        state.stalled.remove(&connection);
+    });
+}
+
+async fn write_replies(mut output: WriteHalf<'_>, mut replies: mpsc::UnboundedReceiver<Outgoing>) -> Option<()> {
+    loop {
+        let bytes = replies.recv().await?.await?;
+        output.write_all(&bytes).await.ok()?;
+    }
+}
+
+struct Reader<'a> {
+    shared: &'a Shared,
+    node: i32,
+    connection: usize,
+    input: ReadHalf<'a>,
+}
+
+impl Reader<'_> {
+    async fn run(mut self, service: mpsc::UnboundedSender<Incoming>) -> io::Result<()> {
+        loop {
+            let mut length = [0; 4];
+            self.fill(&mut length, 0).await?;
+            let mut body = vec![0; length_of(length)?];
+            self.fill(&mut body, length.len()).await?;
+            let header = peek_request(&body).map_err(io::Error::other)?;
+            let (node, connection) = (self.node, self.connection);
+            let request = Incoming { node, connection, at: Instant::now(), header, body: body.into() };
+            self.shared.update(|state| state.journal.push(request.clone()));
+            service.send(request).ok();
+        }
+    }
+
+    /// Reads the part of a frame that begins `start` bytes into it.
+    async fn fill(&mut self, part: &mut [u8], start: usize) -> io::Result<()> {
+        const TICKS_PER_SECOND: usize = 50;
+        let mut paces = self.shared.pace.subscribe();
+        let mut filled = 0;
+        while filled < part.len() {
+            // The pace that counts is the one in force when the bytes are there.
+            if self.input.peek(&mut [0]).await? == 0 {
+                return Err(io::ErrorKind::UnexpectedEof.into());
+            }
+            let pace = *paces.borrow_and_update();
+            let allowed = match pace {
+                Pace::Full => part.len(),
+                Pace::BytesPerSecond(rate) => rate.div_ceil(TICKS_PER_SECOND),
+                Pace::UpTo(limit) => limit.saturating_sub(start + filled),
+            };
+            if allowed == 0 {
+                self.shared.update(|state| state.stalled.insert(self.connection));
+                paces.changed().await.ok();
+                self.shared.update(|state| state.stalled.remove(&self.connection));
+                continue;
+            }
+            let end = part.len().min(filled.saturating_add(allowed));
+            let read = self.input.read(&mut part[filled..end]).await?;
+            filled += read;
+            if let Pace::BytesPerSecond(rate) = pace {
+                tokio::time::sleep(Duration::from_secs_f64(read as f64 / rate as f64)).await;
+            }
+        }
+        Ok(())
+    }
+}
