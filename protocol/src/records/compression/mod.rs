@@ -73,7 +73,8 @@ pub struct Decompressor {
 
 impl Decompressor {
     /// Replaces the contents of `out` with the decompressed payload. A payload that expands to more than `limit`
-    /// bytes is refused before much more than that is allocated. After an error, `out` is empty.
+    /// bytes is refused before more than that is written. `out` does not grow past the limit either, except that zstd
+    /// may reserve up to twice as much, and a block of 128 KiB. After an error, `out` is empty.
     pub fn decompress(
         &mut self,
         codec: Compression,
