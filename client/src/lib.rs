@@ -20,7 +20,10 @@ mod settings;
 pub use builder::ClientBuilder;
 pub use client::Client;
 pub use cluster::Topic;
-pub use consumer::{GroupOffset, Offsets};
+pub use consumer::{
+    Assignment, Batch, BatchRecords, ConsumedRecord, Consumer, ConsumerBuilder, ConsumerHandle, GroupOffset, Isolation,
+    Offsets, OutOfRange, OwnedRecord, Start, Watermarks,
+};
 pub use error::{Error, ErrorClass, ErrorKind, Result};
 pub use outcome::Outcome;
 
@@ -31,6 +34,7 @@ pub mod seam {
     pub use crate::builder::repeatable;
     pub use crate::client::Internals;
     pub use crate::cluster::{Cluster, Leader, Round};
+    pub use crate::consumer::{EARLIEST, LATEST, fetch_partition, list_offsets};
     pub use crate::error::Compose;
     pub use crate::jobs::{Jobs, side_by_side};
     pub use crate::network::{Address, Connection, Link, Links, Pending};

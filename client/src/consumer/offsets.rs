@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use super::batch::Batch;
+
 /// For each of some partitions, the offset at which a group goes on reading. It is ordered by topic and partition.
 ///
 /// ```
@@ -38,6 +40,11 @@ impl Offsets {
         }
         let partitions = self.topics.get_mut(topic).expect("the topic was just added");
         partitions.entry(partition).insert_entry(offset).into_mut()
+    }
+
+    /// Replaces the entry of the batch's partition with the offset that follows the batch.
+    pub fn mark(&mut self, batch: &Batch) {
+        self.insert(batch.topic(), batch.partition(), batch.next_offset()).leader_epoch = batch.leader_epoch();
     }
 
     /// Adds the entries of `other`, which replace those here for the same partitions.

@@ -1,0 +1,217 @@
+//! The settings of a [`Consumer`], and finding where each of its partitions starts and stops.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::assignment::{Assignment, Start};
+use super::config::{Config, Isolation, OutOfRange};
+use super::handle::ConsumerHandle;
+use super::offsets::Offsets;
+use super::problem::check_offset;
+use super::state::Partition;
+use super::watermarks::{EARLIEST, LATEST, list_offsets};
+use super::{Consumer, committed};
+use crate::client::{Client, Internals};
+use crate::cluster::Topic;
+use crate::error::Result;
+use crate::routing::{Call, Coordinator};
+use crate::runtime::bounded;
+
+/// The settings of a [`Consumer`], from [`Consumer::builder`].
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct ConsumerBuilder {
+    client: Client,
+    config: Config,
+    group: Option<String>,
+    start: Start,
+    until_end: bool,
+}
+
+/// One partition of an [`Assignment`].
+struct Wanted {
+    topic: Topic,
+    partition: i32,
+    start: Option<Start>,
+    until: Option<i64>,
+}
+
+impl ConsumerBuilder {
+    pub(super) fn new(client: &Client) -> Self {
+        Self {
+            client: client.clone(),
+            config: Config::default(),
+            group: None,
+            start: Start::default(),
+            until_end: false,
+        }
+    }
+
+    /// Which records of transactions are returned. Default: only committed ones.
+    pub fn isolation(mut self, isolation: Isolation) -> Self {
+        self.config.isolation = isolation;
+        self
+    }
+
+    /// The group whose offsets the consumer starts from and commits to. It does not join the group.
+    pub fn group(mut self, id: impl Into<String>) -> Self {
+        self.group = Some(id.into());
+        self
+    }
+
+    /// Where a partition starts if neither its [`Assignment`] nor the group says. Default: the beginning.
+    pub fn start(mut self, start: Start) -> Self {
+        self.start = start;
+        self
+    }
+
+    /// What happens when a position is not in its partition. Default: an error.
+    pub fn on_out_of_range(mut self, policy: OutOfRange) -> Self {
+        self.config.out_of_range = policy;
+        self
+    }
+
+    /// Whether each partition stops, at the latest, after what was readable when it was assigned. Default: no.
+    pub fn until_end(mut self, stop: bool) -> Self {
+        self.until_end = stop;
+        self
+    }
+
+    /// Whether batches are checked against their checksums. Default: yes.
+    pub fn check_crcs(mut self, check: bool) -> Self {
+        self.config.check_crcs = check;
+        self
+    }
+
+    /// How much a broker gathers before it answers a fetch. Default: 1 byte.
+    pub fn fetch_min_bytes(mut self, bytes: usize) -> Self {
+        self.config.fetch_min_bytes = bytes;
+        self
+    }
+
+    /// How long a broker may take to gather that much. Default: 500 ms.
+    pub fn fetch_max_wait(mut self, wait: Duration) -> Self {
+        self.config.fetch_max_wait = bounded(wait);
+        self
+    }
+
+    /// The most that one fetch asks for, if the prefetch budget allows it. A larger batch still comes whole.
+    /// Default: 50 MiB.
+    pub fn fetch_max_bytes(mut self, bytes: usize) -> Self {
+        self.config.fetch_max_bytes = bytes;
+        self
+    }
+
+    /// The most that one fetch asks for from one partition. A larger batch still comes whole. Default: 1 MiB.
+    pub fn partition_fetch_bytes(mut self, bytes: usize) -> Self {
+        self.config.partition_fetch_bytes = bytes;
+        self
+    }
+
+    /// The budget for what is in flight or waits for `recv`. Default: 16 MiB.
+    ///
+    /// Batches wait compressed. A fetch overdraws its share of the budget only to bring one batch that is larger.
+    pub fn prefetch_bytes(mut self, bytes: usize) -> Self {
+        self.config.prefetch_bytes = bytes;
+        self
+    }
+
+    /// The most that one batch may decompress to. Default: 128 MiB.
+    pub fn max_decompressed_bytes(mut self, bytes: usize) -> Self {
+        self.config.max_decompressed_bytes = bytes;
+        self
+    }
+
+    /// Finds where each partition starts, and begins to fetch. Where assignments overlap, the later one counts.
+    ///
+    /// A topic or partition that does not exist is an error of kind [`UnknownTopic`](crate::ErrorKind::UnknownTopic).
+    /// While an open transaction holds the group's offset for a partition, this waits for it to end, up to the client's
+    /// timeout. Cancelling leaves nothing behind.
+    pub fn assign<A>(self, assignments: A) -> impl Future<Output = Result<Consumer>> + Send + use<A>
+    where
+        A: IntoIterator<Item: Into<Assignment>>,
+    {
+        self.build(assignments.into_iter().map(Into::into).collect())
+    }
+
+    async fn build(mut self, assignments: Vec<Assignment>) -> Result<Consumer> {
+        let deadline = Instant::now() + self.client.settings().timeout;
+        let group = self.group.as_deref().map(committed::coordinator).transpose()?;
+        for start in assignments.iter().filter_map(|assignment| assignment.start).chain([self.start]) {
+            if let Start::Offset(offset) = start {
+                check_offset(offset)?;
+            }
+        }
+        assignments.iter().filter_map(|assignment| assignment.until).try_for_each(check_offset)?;
+
+        let wanted = self.expand(&assignments).await?;
+        let starts = self.starts(&wanted, group.as_ref(), deadline).await?;
+        let ends = self.ends(&wanted, deadline).await?;
+        let partitions = wanted.into_iter().zip(starts).enumerate().map(|(index, (wanted, start))| {
+            let until = wanted.until.into_iter().chain(ends.get(index).copied()).min();
+            tracing::debug!(topic = wanted.topic.name(), partition = wanted.partition, start, until, "assigned");
+            Partition::new(wanted.topic, wanted.partition, start, until)
+        });
+        // A reply also holds each partition's description, and must fit the client's limit with it.
+        self.config.fetch_max_bytes = self.config.fetch_max_bytes.min(self.client.settings().max_reply_bytes / 2);
+        Ok(Consumer::start(ConsumerHandle::new(self.client, self.config, group, partitions.collect())))
+    }
+
+    async fn expand(&self, assignments: &[Assignment]) -> Result<Vec<Wanted>> {
+        // One round finds all the topics, and the partitions that known ones have gained.
+        let tracked = assignments.iter().map(|assignment| self.client.cluster().track(&assignment.topic));
+        let _held = tracked.collect::<Result<Vec<_>>>()?;
+        self.client.refresh().await?;
+        let mut wanted = BTreeMap::new();
+        for &Assignment { topic: ref name, partition, start, until } in assignments {
+            let topic = self.client.topic(name).await?;
+            let all = 0..topic.partition_count();
+            let partitions = match partition {
+                None => all,
+                Some(partition) if all.contains(&partition) => partition..partition + 1,
+                Some(partition) => return Err(topic.no_such_partition(partition)),
+            };
+            for partition in partitions {
+                wanted.insert((name, partition), Wanted { topic: topic.clone(), partition, start, until });
+            }
+        }
+        Ok(wanted.into_values().collect())
+    }
+
+    async fn starts(&self, wanted: &[Wanted], group: Option<&Coordinator>, deadline: Instant) -> Result<Vec<i64>> {
+        let mut open = BTreeMap::<_, Vec<_>>::new();
+        for wanted in wanted.iter().filter(|wanted| wanted.start.is_none()) {
+            open.entry(wanted.topic.name()).or_default().push(wanted.partition);
+        }
+        let committed = match group.filter(|_| !open.is_empty()) {
+            Some(group) => committed::fetch(Call::new(&self.client).until(deadline), group, Some(&open)).await?,
+            None => Offsets::new(),
+        };
+        let mut starts = vec![0; wanted.len()];
+        let (mut unknown, mut questions) = (Vec::new(), Vec::new());
+        for (index, Wanted { topic, partition, start, .. }) in wanted.iter().enumerate() {
+            let from_group = committed.get(topic.name(), *partition).map(|offset| Start::Offset(offset.next_offset()));
+            match start.or(from_group).unwrap_or(self.start) {
+                Start::Offset(offset) => starts[index] = offset,
+                start => {
+                    unknown.push(index);
+                    questions.push((topic, *partition, if start == Start::End { LATEST } else { EARLIEST }));
+                }
+            }
+        }
+        let answers = list_offsets(&self.client, &questions, self.config.isolation, deadline).await?;
+        for (index, offset) in unknown.into_iter().zip(answers) {
+            starts[index] = offset;
+        }
+        Ok(starts)
+    }
+
+    /// Each partition's end, or nothing for a consumer that does not stop there.
+    async fn ends(&self, wanted: &[Wanted], deadline: Instant) -> Result<Vec<i64>> {
+        let stopping = if self.until_end { wanted } else { &[] };
+        let questions: Vec<_> = stopping.iter().map(|wanted| (&wanted.topic, wanted.partition, LATEST)).collect();
+        list_offsets(&self.client, &questions, self.config.isolation, deadline).await
+    }
+}

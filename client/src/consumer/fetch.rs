@@ -1,0 +1,129 @@
+//! Fetch requests, and what their replies say about each partition.
+
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+use std::time::Duration;
+
+use fencepost_protocol::messages::fetch::{FetchPartition, FetchRequest, FetchResponse, FetchTopic, PartitionData};
+use fencepost_protocol::{ErrorCode, Uuid};
+use tokio::time::Instant;
+
+use super::config::{Config, Isolation};
+use super::leader::{Target, attempt};
+use super::problem::Problem;
+use super::sift::{Sifted, sift};
+use super::watermarks::Watermarks;
+use crate::client::{Client, Internals};
+use crate::cluster::Topic;
+use crate::error::{Compose, Error, Result};
+use crate::routing::{Call, Route};
+
+/// The last version that names topics. Later ones know them only by id.
+const LAST_WITH_NAMES: i16 = 12;
+
+/// One partition's part of a reply.
+#[derive(Debug)]
+pub(super) struct Fetched {
+    pub(super) sifted: Sifted,
+    /// How much of the reply's buffer it takes up.
+    pub(super) bytes: usize,
+    pub(super) watermarks: Watermarks,
+}
+
+/// A request that does not wait, and its versions. The broker fills the partitions in the order given.
+pub(super) fn request(
+    targets: &[Target],
+    isolation: Isolation,
+    max_bytes: usize,
+    partition_bytes: usize,
+) -> (FetchRequest, RangeInclusive<i16>) {
+    let partition = |target: &Target| {
+        FetchPartition::default()
+            .partition(target.partition)
+            .current_leader_epoch(target.leader.epoch)
+            .fetch_offset(target.at)
+            .partition_max_bytes(byte_limit(partition_bytes))
+    };
+    let topics = targets.chunk_by(Target::same_topic).map(|run| {
+        FetchTopic::default()
+            .topic(run[0].topic.name())
+            .topic_id(run[0].leader.topic_id)
+            .partitions(run.iter().map(partition).collect())
+    });
+    let request = FetchRequest::default()
+        .max_bytes(byte_limit(max_bytes))
+        .isolation_level(isolation.level())
+        .topics(topics.collect());
+    let has_ids = targets.iter().all(|target| !target.leader.topic_id.is_zero());
+    (request, 0..=if has_ids { i16::MAX } else { LAST_WITH_NAMES })
+}
+
+pub(super) fn byte_limit(bytes: usize) -> i32 {
+    i32::try_from(bytes.max(1)).unwrap_or(i32::MAX)
+}
+
+/// The visible batches of each target, in the order of the targets.
+pub(super) fn read(targets: &[Target], response: FetchResponse, config: &Config) -> Vec<Result<Fetched>> {
+    let mut first_with_bytes = true;
+    let fetched = |(target, answer): (&Target, Result<PartitionData>)| {
+        let data = answer?;
+        let watermarks = Watermarks::of_fetch(&data);
+        let records = data.records.unwrap_or_default();
+        let aborted = data.aborted_transactions.filter(|_| config.isolation == Isolation::ReadCommitted);
+        let bytes = records.len();
+        let mut sifted = sift(records, aborted.unwrap_or_default(), target.at..target.until, config.check_crcs);
+        // A reply's first batch is whole whatever the limits, so asking again would bring the same fragment for ever.
+        if bytes > 0 && std::mem::take(&mut first_with_bytes) && sifted.next_offset == target.at {
+            sifted.damage.get_or_insert(Problem::Fragment);
+        }
+        Ok(Fetched { sifted, bytes, watermarks })
+    };
+    targets.iter().zip(answers(targets, response)).map(fetched).collect()
+}
+
+fn answers<'a>(targets: &'a [Target], mut response: FetchResponse) -> Vec<Result<PartitionData>> {
+    let mut found = BTreeMap::new();
+    for topic in &mut response.responses {
+        let key = (topic.topic.as_str(), topic.topic_id);
+        found.extend(topic.partitions.drain(..).map(|data| ((key, data.partition_index), data)));
+    }
+    let mut answer = |target: &'a Target| {
+        if !response.error.is_ok() {
+            return Err(Error::refused(response.error));
+        }
+        // A reply has either names or ids.
+        let keys = [("", target.leader.topic_id), (target.topic.name(), Uuid::ZERO)];
+        let data = keys.into_iter().find_map(|key| found.remove(&(key, target.partition))).ok_or(Problem::LeftOut)?;
+        if data.error == ErrorCode::NONE { Ok(data) } else { Err(Error::refused(data.error)) }
+    };
+    targets.iter().map(&mut answer).collect()
+}
+
+/// Fetches one partition's raw batches from its leader, without waiting for more, and retries until the deadline.
+///
+/// The first batch is whole even if it is over `max_bytes`. An offset that is not in the log is an error of kind
+/// `OffsetOutOfRange`.
+pub async fn fetch_partition(
+    client: &Client,
+    (topic, partition): (&Topic, i32),
+    offset: i64,
+    isolation: Isolation,
+    max_bytes: usize,
+    deadline: Instant,
+) -> Result<PartitionData> {
+    let mut call = Call::new(client).until(deadline);
+    loop {
+        let answer = async {
+            let leader = topic.leader(partition)?;
+            let targets = [Target::new(topic, partition, leader, offset)];
+            let (request, versions) = request(&targets, isolation, max_bytes, max_bytes);
+            let reply = attempt(client, client.control_links(0), leader.node, &request, versions, Duration::ZERO);
+            answers(&targets, reply.await?).remove(0)
+        };
+        match client.runtime().within(deadline, answer).await {
+            Some(Ok(data)) => return Ok(data),
+            Some(Err(error)) => call.pause(Route::Leader(topic, partition), error).await?,
+            None => return Err(call.timed_out()),
+        }
+    }
+}

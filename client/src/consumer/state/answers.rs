@@ -1,0 +1,118 @@
+//! Takes in what the brokers answer.
+
+use std::time::Duration;
+
+use tokio::time::Instant;
+
+use super::partition::Phase;
+use super::queue::{Chunk, Content};
+use super::{Lane, Order, State};
+use crate::consumer::assignment::Start;
+use crate::consumer::fetch::Fetched;
+use crate::consumer::problem::Problem;
+use crate::error::{Compose, Error, ErrorClass, ErrorKind, Result};
+
+/// The least time between polls that bring nothing, whether or not the broker holds them.
+const IDLE_PACE: Duration = Duration::from_millis(10);
+
+impl State {
+    /// Takes one answer for each target of a fetch.
+    pub(in crate::consumer) fn fetched(
+        &mut self,
+        order: &Order,
+        answers: Vec<Result<Fetched>>,
+        now: Instant,
+        random: u64,
+    ) {
+        let fruitful = answers.iter().flatten().any(|fetched| fetched.bytes > 0);
+        self.settle(order, answers, now, random, |state, slot, fetched| {
+            let Fetched { sifted, bytes, watermarks } = fetched;
+            let partition = &mut state.partitions[slot];
+            partition.watermarks = Some(watermarks);
+            partition.eager = fruitful && order.lane == Lane::CatchUp;
+            partition.not_before = (!fruitful && order.lane == Lane::Poll).then(|| order.sent + IDLE_PACE);
+            if partition.cursor != Start::Offset(sifted.next_offset) {
+                state.turn += 1;
+                (partition.cursor, partition.served) = (Start::Offset(sifted.next_offset), state.turn);
+                state.enqueue(slot, bytes, Content::Batches(sifted.batches, sifted.next_offset));
+            }
+            if let Some(damage) = sifted.damage {
+                state.halt(slot, damage.into());
+            }
+        });
+    }
+
+    /// Takes one answer for each target of a lookup.
+    pub(in crate::consumer) fn looked_up(
+        &mut self,
+        order: &Order,
+        answers: Vec<Result<i64>>,
+        now: Instant,
+        random: u64,
+    ) {
+        self.settle(order, answers, now, random, |state, slot, offset| {
+            let partition = &mut state.partitions[slot];
+            (partition.position, partition.cursor) = (Start::Offset(offset), Start::Offset(offset));
+        });
+    }
+
+    fn settle<T>(
+        &mut self,
+        order: &Order,
+        answers: Vec<Result<T>>,
+        now: Instant,
+        random: u64,
+        mut succeeded: impl FnMut(&mut Self, usize, T),
+    ) {
+        self.in_flight.remove(&(order.node, order.lane));
+        let hold = if order.lane == Lane::Poll { self.config.fetch_max_wait } else { Duration::ZERO };
+        for (&claim, answer) in order.claims.iter().zip(answers) {
+            if !self.holds(claim) {
+                continue;
+            }
+            self.partitions[claim.slot].phase = Phase::Idle;
+            match answer {
+                Ok(answer) => {
+                    self.partitions[claim.slot].failing = None;
+                    self.overdue.take_if(|(slot, _)| *slot == claim.slot);
+                    succeeded(self, claim.slot, answer);
+                }
+                Err(error) => self.fail(claim.slot, error, now.min(order.sent + hold), now, random),
+            }
+        }
+    }
+
+    /// Schedules another attempt if the error may pass. `due` is when the failed one should have been answered.
+    pub(super) fn fail(&mut self, slot: usize, error: Error, due: Instant, now: Instant, random: u64) {
+        match error.kind() {
+            ErrorKind::OffsetOutOfRange => return self.halt(slot, Error::from(Problem::OutOfRange).because(error)),
+            // A topic that was there at first may be on its way back.
+            ErrorKind::UnknownTopic => {}
+            _ if error.class() == ErrorClass::Retriable => {}
+            _ => return self.halt(slot, error),
+        }
+        let partition = &mut self.partitions[slot];
+        tracing::debug!(topic = partition.topic.name(), partition = partition.index, %error, "will fetch again");
+        let (since, failures) = partition.failing.get_or_insert((due, 0));
+        *failures = failures.saturating_add(1);
+        partition.not_before = Some(now + self.backoff.pause(*failures, random));
+        partition.eager = true;
+        if now.saturating_duration_since(*since) >= self.timeout && self.overdue.is_none() {
+            let error = Error::timed_out(self.timeout, Some(error));
+            self.overdue = Some((slot, partition.blame(partition.cursor, error)));
+        }
+    }
+
+    /// Queues the error behind the partition's records.
+    pub(super) fn halt(&mut self, slot: usize, error: Error) {
+        let partition = &mut self.partitions[slot];
+        partition.phase = Phase::Halted;
+        let error = partition.blame(partition.cursor, error);
+        self.enqueue(slot, 0, Content::Error(error));
+    }
+
+    fn enqueue(&mut self, slot: usize, bytes: usize, content: Content) {
+        self.queued_bytes += bytes;
+        self.queue.push_back(Chunk { slot, bytes, content });
+    }
+}

@@ -1,0 +1,133 @@
+//! Every decision of a consumer, with no socket and no clock.
+//!
+//! ```text
+//!            plan                 fetched                take               delivered
+//! cursor ----------> in flight ------------> queue ------------> unpacking ------------> position
+//!    ^                                                                                      |
+//!    +------------------------- a seek, a pause or an error rewinds ------------------------+
+//! ```
+//!
+//! A rewind empties the partition's part of the queue and starts a new generation. What is in flight or being unpacked
+//! carries a [`Claim`] on the old one, and is thrown away when it comes back.
+
+mod answers;
+mod partition;
+mod plan;
+mod queue;
+
+use std::collections::{BTreeMap, VecDeque};
+use std::time::Duration;
+
+use fencepost_protocol::Uuid;
+
+pub(super) use partition::Partition;
+pub(super) use plan::{Lane, Order};
+pub(super) use queue::Next;
+
+use super::assignment::Start;
+use super::config::Config;
+use super::problem::Problem;
+use crate::backoff::Backoff;
+use crate::error::Error;
+use partition::Phase;
+use queue::Chunk;
+
+#[derive(Debug)]
+pub(super) struct State {
+    config: Config,
+    timeout: Duration,
+    backoff: Backoff,
+    /// Ordered by topic and number.
+    partitions: Vec<Partition>,
+    queue: VecDeque<Chunk>,
+    queued_bytes: usize,
+    /// The request in flight on each broker's lanes, as the bytes that it may bring.
+    in_flight: BTreeMap<(i32, Lane), usize>,
+    /// The fetcher has something to ask for once the queue has shrunk to this.
+    room_at: Option<usize>,
+    /// The fetcher has something new to plan.
+    replan: bool,
+    /// A partition that has failed for the whole timeout. One error stands for all that fail together.
+    overdue: Option<(usize, Error)>,
+    turn: u64,
+    closed: bool,
+}
+
+/// A partition, as of one generation.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Claim {
+    slot: usize,
+    generation: u64,
+}
+
+impl State {
+    pub(super) fn new(config: Config, timeout: Duration, backoff: Backoff, mut partitions: Vec<Partition>) -> Self {
+        partitions.sort_by(|a, b| a.key().cmp(&b.key()));
+        Self {
+            config,
+            timeout,
+            backoff,
+            partitions,
+            queue: VecDeque::new(),
+            queued_bytes: 0,
+            in_flight: BTreeMap::new(),
+            room_at: None,
+            replan: false,
+            overdue: None,
+            turn: 0,
+            closed: false,
+        }
+    }
+
+    pub(super) fn partitions(&self) -> &[Partition] {
+        &self.partitions
+    }
+
+    pub(super) fn find(&self, topic: &str, partition: i32) -> Result<usize, Problem> {
+        self.partitions
+            .binary_search_by(|candidate| candidate.key().cmp(&(topic, partition)))
+            .map_err(|_| Problem::NotAssigned { topic: topic.to_owned(), partition })
+    }
+
+    pub(super) fn seek(&mut self, slot: usize, to: Start) {
+        let partition = &mut self.partitions[slot];
+        (partition.position, partition.topic_id) = (to, Uuid::ZERO);
+        self.rewind(slot);
+    }
+
+    /// A paused partition keeps nothing in the queue, where it would take the others' room for an unknown time.
+    pub(super) fn set_paused(&mut self, slot: usize, paused: bool) {
+        if std::mem::replace(&mut self.partitions[slot].paused, paused) != paused {
+            self.rewind(slot);
+        }
+    }
+
+    /// Takes note that the fetcher is gone.
+    pub(super) fn close(&mut self) {
+        (self.closed, self.queue, self.queued_bytes) = (true, VecDeque::new(), 0);
+    }
+
+    /// Whether the fetcher has to be woken, which the caller then does.
+    pub(super) fn take_replan(&mut self) -> bool {
+        self.room_at.take_if(|room_at| self.queued_bytes <= *room_at).is_some() | std::mem::take(&mut self.replan)
+    }
+
+    fn rewind(&mut self, slot: usize) {
+        let partition = &mut self.partitions[slot];
+        partition.generation += 1;
+        partition.cursor = partition.position;
+        (partition.phase, partition.eager, partition.not_before, partition.failing) = (Phase::Idle, true, None, None);
+        self.queue.retain(|chunk| chunk.slot != slot);
+        self.queued_bytes = self.queue.iter().map(|chunk| chunk.bytes).sum();
+        self.overdue.take_if(|(overdue, _)| *overdue == slot);
+        self.replan = true;
+    }
+
+    fn claim(&self, slot: usize) -> Claim {
+        Claim { slot, generation: self.partitions[slot].generation }
+    }
+
+    fn holds(&self, claim: Claim) -> bool {
+        self.partitions[claim.slot].generation == claim.generation
+    }
+}

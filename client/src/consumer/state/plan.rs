@@ -1,0 +1,129 @@
+//! Decides what to ask each broker for.
+//!
+//! Half of the prefetch budget is shared out among the brokers' polls, and a poll starts only while the queue is within
+//! the other half. So idle brokers cannot take the room of a busy one, and the next fetch leaves long before the user
+//! runs dry.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use tokio::time::Instant;
+
+use super::partition::Phase;
+use super::{Claim, State};
+use crate::consumer::assignment::Start;
+use crate::consumer::leader::Target;
+use crate::consumer::problem::Problem;
+use crate::consumer::watermarks::{EARLIEST, LATEST};
+
+/// A kind of request. A broker has at most one of each in flight, on a connection of its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(in crate::consumer) enum Lane {
+    /// The usual fetch, which the broker holds until there are records.
+    Poll,
+    /// A fetch that is answered at once, for partitions that would otherwise wait out a poll that left without them.
+    CatchUp,
+    /// ListOffsets, after a seek to either end.
+    LookUp,
+}
+
+/// One request to make.
+#[derive(Debug)]
+pub(in crate::consumer) struct Order {
+    pub(in crate::consumer) node: i32,
+    pub(in crate::consumer) lane: Lane,
+    pub(in crate::consumer) max_bytes: usize,
+    pub(in crate::consumer) targets: Vec<Target>,
+    pub(super) claims: Vec<Claim>,
+    pub(super) sent: Instant,
+}
+
+#[derive(Debug, Default)]
+pub(in crate::consumer) struct Plan {
+    pub(in crate::consumer) orders: Vec<Order>,
+    /// When to plan again, if nothing happens before.
+    pub(in crate::consumer) wake_at: Option<Instant>,
+    /// A leader is missing from the metadata.
+    pub(in crate::consumer) refresh: bool,
+}
+
+impl State {
+    pub(in crate::consumer) fn plan(&mut self, now: Instant, random: u64) -> Plan {
+        let mut plan = Plan::default();
+        let mut brokers = BTreeSet::new();
+        let mut ready = BTreeMap::<_, Vec<_>>::new();
+        for slot in 0..self.partitions.len() {
+            let partition = &mut self.partitions[slot];
+            let leader = partition.topic.leader(partition.index);
+            brokers.extend(leader.as_ref().map(|leader| leader.node));
+            partition.not_before.take_if(|instant| *instant <= now);
+            if !partition.needs_request() || partition.not_before.is_some() {
+                continue;
+            }
+            let leader = match leader {
+                Ok(leader) => leader,
+                Err(error) => {
+                    self.fail(slot, error, now, now, random);
+                    plan.refresh = true;
+                    continue;
+                }
+            };
+            if partition.topic_id.is_zero() {
+                partition.topic_id = leader.topic_id;
+            }
+            let (lane, at) = match partition.cursor {
+                _ if partition.topic_id != leader.topic_id && partition.offset().is_some() => {
+                    self.halt(slot, Problem::Recreated.into());
+                    continue;
+                }
+                Start::Beginning => (Lane::LookUp, EARLIEST),
+                Start::End => (Lane::LookUp, LATEST),
+                Start::Offset(offset) if !self.in_flight.contains_key(&(leader.node, Lane::Poll)) => {
+                    (Lane::Poll, offset)
+                }
+                Start::Offset(offset) if partition.eager => (Lane::CatchUp, offset),
+                Start::Offset(_) => continue,
+            };
+            if !self.in_flight.contains_key(&(leader.node, lane)) {
+                ready.entry((leader.node, lane)).or_default().push((slot, leader, at));
+            }
+        }
+
+        (self.room_at, self.replan) = (None, false);
+        for ((node, lane), mut members) in ready {
+            let Some(max_bytes) = self.reserve(node, lane, brokers.len()) else { continue };
+            members.sort_by_key(|(slot, ..)| self.partitions[*slot].served);
+            let mut order = Order { node, lane, max_bytes, targets: Vec::new(), claims: Vec::new(), sent: now };
+            for (slot, leader, at) in members {
+                let partition = &mut self.partitions[slot];
+                (partition.phase, partition.topic_id) = (Phase::Asked, leader.topic_id);
+                let until = partition.until;
+                order.targets.push(Target { until, ..Target::new(&partition.topic, partition.index, leader, at) });
+                order.claims.push(self.claim(slot));
+            }
+            plan.orders.push(order);
+        }
+        let waiting = self.partitions.iter().filter(|partition| partition.needs_request());
+        plan.wake_at = waiting.filter_map(|partition| partition.not_before).min();
+        plan
+    }
+
+    /// Takes the lane and returns how many bytes to ask for, unless they have to wait for the queue to shrink.
+    fn reserve(&mut self, node: i32, lane: Lane, brokers: usize) -> Option<usize> {
+        let half = self.config.prefetch_bytes / 2;
+        let share = (half / brokers).min(self.config.fetch_max_bytes);
+        let catching_up: usize =
+            self.in_flight.iter().filter(|((_, lane), _)| *lane == Lane::CatchUp).map(|(_, bytes)| bytes).sum();
+        // Catching up is paid for out of the queue's half.
+        let (bytes, room) = match lane {
+            Lane::Poll => (share, half.saturating_sub(catching_up)),
+            Lane::CatchUp => (share / 2, half.saturating_sub(catching_up + share / 2)),
+            Lane::LookUp => (0, usize::MAX),
+        };
+        if self.queued_bytes > room {
+            self.room_at = self.room_at.max(Some(room));
+            return None;
+        }
+        self.in_flight.insert((node, lane), bytes);
+        Some(bytes)
+    }
+}
