@@ -13,6 +13,7 @@ mod error;
 mod jobs;
 mod network;
 mod outcome;
+mod producer;
 mod routing;
 mod runtime;
 mod settings;
@@ -25,7 +26,9 @@ pub use consumer::{
     Offsets, OutOfRange, OwnedRecord, Start, Watermarks,
 };
 pub use error::{Error, ErrorClass, ErrorKind, Result};
+pub use fencepost_protocol::records::{Compression, Header};
 pub use outcome::Outcome;
+pub use producer::{Acks, Delivered, Delivery, Destination, Partitioner, Producer, ProducerBuilder, Record};
 
 /// What the other crates of the workspace build on. It changes without notice.
 #[doc(hidden)]
@@ -38,6 +41,7 @@ pub mod seam {
     pub use crate::error::Compose;
     pub use crate::jobs::{Jobs, side_by_side};
     pub use crate::network::{Address, Connection, Link, Links, Pending};
+    pub use crate::producer::{Admit, Engine, Errand, Identity, Inlet, Options, PartitionKey, Renew, Report, Session, Written};
     pub use crate::routing::{Call, Coordinator, Route};
     pub use crate::runtime::{Runtime, WallClock, alarm, bounded, lock, millis};
     pub use crate::settings::Settings;

@@ -50,6 +50,13 @@ pub struct Round {
     failure: Option<Error>,
 }
 
+impl Round {
+    /// The number that [`Cluster::request_refresh`] returned for it.
+    pub fn number(&self) -> u64 {
+        self.number
+    }
+}
+
 #[derive(Debug, Snafu)]
 enum Stray {
     #[snafu(display("{address} belongs to cluster {theirs:?}, and this client to {ours:?}"))]

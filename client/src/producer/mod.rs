@@ -1,0 +1,81 @@
+//! The producer.
+//!
+//! ```text
+//! send ──▶ intake ──notices──▶ sender ──▶ packer ──▶ sequencer ──▶ connection
+//!            │ one open batch     │ one task                │ one for each partition
+//!            ▼ for each partition ▼                         ▼
+//!          budget              session (from a driver)    deliveries
+//! ```
+
+mod batch;
+mod budget;
+mod builder;
+mod delivery;
+mod engine;
+mod intake;
+mod options;
+mod partitioner;
+mod record;
+mod sender;
+mod sequencer;
+mod session;
+
+use std::sync::Arc;
+
+pub use builder::ProducerBuilder;
+pub use delivery::{Delivered, Delivery};
+pub use engine::Engine;
+pub use intake::Inlet;
+pub use options::{Acks, Options};
+pub use partitioner::Partitioner;
+pub use record::{Destination, Record};
+pub use session::{Admit, Errand, Identity, PartitionKey, Renew, Report, Session, Written};
+
+use crate::client::Client;
+use crate::error::Result;
+
+/// Writes records outside transactions: by default each once, and in order within its partition.
+///
+/// Clones share one buffer and one producer id. When the last is dropped, the records already taken are still sent for
+/// as long as the runtime lives, but only [`close`](Self::close) or [`flush`](Self::flush) tells whether they arrived.
+///
+/// ```no_run
+/// # use fencepost_client::{Client, Compression, Producer, Record};
+/// # async fn run(client: Client) -> fencepost_client::Result<()> {
+/// let orders = client.topic("orders").await?;
+/// let producer = Producer::builder(&client).compression(Compression::Lz4).build().await?;
+///
+/// let delivery = producer.send(&orders, Record::new("paid").key("order-7")).await?; // waits for room
+/// println!("stored at {:?}", delivery.await?.offset()); // waits for the broker
+/// producer.close().await
+/// # }
+/// ```
+#[derive(Clone, Debug)]
+pub struct Producer {
+    inlet: Inlet,
+    _engine: Arc<Engine>,
+}
+
+impl Producer {
+    /// Settings for a producer on this client.
+    pub fn builder(client: &Client) -> ProducerBuilder {
+        ProducerBuilder::new(client)
+    }
+
+    fn new(engine: Engine, session: Session) -> Self {
+        Self { inlet: engine.reopen(session), _engine: Arc::new(engine) }
+    }
+
+    crate::sending_methods!();
+
+    /// Stops this producer and its clones from taking records, and then [`flush`](Self::flush)es.
+    pub async fn close(self) -> Result<()> {
+        self.inlet.seal();
+        self.inlet.flush().await
+    }
+
+    #[inline]
+    fn inlet(&self) -> &Inlet {
+        &self.inlet
+    }
+}
