@@ -10,7 +10,7 @@ use fencepost_protocol::frame::peek_request;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
 use tokio::net::tcp::{ReadHalf, WriteHalf};
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{mpsc, watch};
 
 use super::{Incoming, Service, Shared};
 use crate::framing::{framed, length_of};
@@ -50,12 +50,6 @@ impl Link {
     }
 }
 
-#[derive(Clone, Copy, Debug)]
-pub(super) enum Fate {
-    Cut,
-    Blackhole,
-}
-
 /// How requests are read.
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Pace {
@@ -66,8 +60,8 @@ pub(super) enum Pace {
 }
 
 pub(super) async fn serve(shared: Arc<Shared>, service: Arc<dyn Service>, node: i32, mut stream: TcpStream) {
-    let (seal_fate, fate) = oneshot::channel();
-    let Some(connection) = shared.admit(seal_fate) else { return };
+    let (switch, mut blackholed) = watch::channel(());
+    let Some(connection) = shared.admit(switch) else { return };
     stream.set_nodelay(true).ok();
     let (to_service, requests) = mpsc::unbounded_channel();
     let (replies, from_service) = mpsc::unbounded_channel();
@@ -75,18 +69,16 @@ pub(super) async fn serve(shared: Arc<Shared>, service: Arc<dyn Service>, node: 
 
     let (input, output) = stream.split();
     let reader = Reader { shared: &shared, node, connection, input };
-    let fate = tokio::select! {
+    let swallow = tokio::select! {
         biased;
-        fate = fate => fate.ok(),
-        _ = reader.run(to_service) => None,
-        _ = write_replies(output, from_service) => None,
+        changed = blackholed.changed() => changed.is_ok(),
+        _ = reader.run(to_service) => false,
+        _ = write_replies(output, from_service) => false,
     };
-    if let Some(Fate::Blackhole) = fate {
-        let (seal_fate, fate) = oneshot::channel();
-        shared.update(|state| state.blackholed.push(seal_fate));
+    if swallow {
         let mut nowhere = tokio::io::sink();
         tokio::select! {
-            _ = fate => {}
+            () = async { while blackholed.changed().await.is_ok() {} } => {}
             _ = tokio::io::copy(&mut stream, &mut nowhere) => {}
         }
     }

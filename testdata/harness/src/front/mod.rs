@@ -14,7 +14,7 @@ use tokio::net::TcpSocket;
 use tokio::sync::oneshot;
 
 pub(crate) use connection::Link;
-use connection::{Fate, Pace};
+use connection::Pace;
 pub use incoming::Incoming;
 use shared::Shared;
 
@@ -116,13 +116,12 @@ impl Front {
 
     /// Closes every open connection. Requests that were already read are still served, to nobody.
     pub fn cut_connections(&self) {
-        self.shared.seal_fates(Fate::Cut);
-        self.shared.update(|state| state.blackholed.clear());
+        self.shared.update(|state| state.switches.clear());
     }
 
     /// Makes every open connection discard what it is sent and say nothing more, not even FIN. New ones work.
     pub fn blackhole_connections(&self) {
-        self.shared.seal_fates(Fate::Blackhole);
+        self.shared.read(|state| state.switches.iter().for_each(|switch| switch.send_replace(())));
     }
 
     /// Closes each new connection at once, until [`accept_connections`](Self::accept_connections).

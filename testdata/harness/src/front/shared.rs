@@ -11,7 +11,7 @@ use std::task::Poll;
 use tokio::net::TcpListener;
 use tokio::sync::{oneshot, watch};
 
-use super::connection::{self, Fate, Pace};
+use super::connection::{self, Pace};
 use super::{Incoming, Service};
 use crate::wait::panic_message;
 
@@ -28,10 +28,9 @@ pub(super) struct State {
     pub(super) open: usize,
     pub(super) stalled: HashSet<usize>,
     pub(super) refusing: bool,
-    /// Dropping one of these closes its connection.
-    pub(super) blackholed: Vec<oneshot::Sender<()>>,
+    /// One for each connection: sending blackholes it, and dropping closes it.
+    pub(super) switches: Vec<watch::Sender<()>>,
     pub(super) failure: Option<String>,
-    fates: Vec<oneshot::Sender<Fate>>,
 }
 
 impl Shared {
@@ -79,21 +78,15 @@ impl Shared {
     }
 
     /// Counts a new connection and gives it its number, unless it is refused.
-    pub(super) fn admit(&self, fate: oneshot::Sender<Fate>) -> Option<usize> {
+    pub(super) fn admit(&self, switch: watch::Sender<()>) -> Option<usize> {
         self.update(|state| {
             state.connections += 1;
             (!state.refusing).then(|| {
                 state.open += 1;
-                state.fates.push(fate);
+                state.switches.push(switch);
                 state.connections - 1
             })
         })
-    }
-
-    pub(super) fn seal_fates(&self, fate: Fate) {
-        for connection in self.update(|state| std::mem::take(&mut state.fates)) {
-            connection.send(fate).ok();
-        }
     }
 
     pub(super) fn read<T>(&self, look: impl FnOnce(&State) -> T) -> T {

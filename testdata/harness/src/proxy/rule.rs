@@ -91,7 +91,7 @@ impl fmt::Debug for Entry {
     }
 }
 
-/// Chooses among the `R`s, and ends in the action that puts the rule in force. [`Proxy::on`](super::Proxy::on) makes one.
+/// Chooses among the `R`s, for [`Proxy::on`](super::Proxy::on). Naming the action puts the rule in force.
 ///
 /// A connection keeps its order, as TCP does: while a request is delayed, held or swallowed the later requests wait
 /// behind it, and likewise the replies. Requests go on reaching the broker while a reply waits.

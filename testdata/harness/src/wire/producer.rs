@@ -114,7 +114,7 @@ impl RawProducer {
         stored.await.inspect(|_| *sequence += values.len() as i32)
     }
 
-    /// Sends EndTxn once. Version 3 suits every flavor; after version 5 the producer takes the id and epoch it is given.
+    /// Sends EndTxn once. Version 3 suits every flavor; version 5 moves the producer to its next epoch.
     pub async fn end(&mut self, version: i16, commit: bool) -> Result<(), ErrorCode> {
         let request = EndTxnRequest::default()
             .transactional_id(&self.transactional_id)
