@@ -18,6 +18,10 @@ impl Backoff {
         Self { first, limit }
     }
 
+    pub(crate) fn bounds(self) -> (Duration, Duration) {
+        (self.first, self.limit)
+    }
+
     /// The pause after `failures` failures in a row.
     pub fn pause(self, failures: u32, random: u64) -> Duration {
         let Some(doublings) = failures.checked_sub(2) else { return Duration::ZERO };

@@ -21,7 +21,7 @@ use crate::settings::Settings;
 pub struct ClientBuilder {
     bootstrap_servers: String,
     request_timeout: Option<Duration>,
-    settings: Settings,
+    pub(crate) settings: Settings,
     dialer: Dialer,
     handle: Option<Handle>,
     seed: Option<u64>,

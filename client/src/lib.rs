@@ -8,6 +8,7 @@ mod backoff;
 mod builder;
 mod client;
 mod cluster;
+mod config;
 mod consumer;
 mod error;
 mod jobs;
@@ -21,12 +22,13 @@ mod settings;
 pub use builder::ClientBuilder;
 pub use client::Client;
 pub use cluster::Topic;
+pub use config::{Config, ConfigWarning};
 pub use consumer::{
     Assignment, Batch, BatchRecords, ConsumedRecord, Consumer, ConsumerBuilder, ConsumerHandle, GroupOffset, Isolation,
     Offsets, OutOfRange, OwnedRecord, Start, Watermarks,
 };
 pub use error::{Error, ErrorClass, ErrorKind, Result};
-pub use fencepost_protocol::records::{Compression, Header};
+pub use fencepost_protocol::records::{Compression, Header, Headers};
 pub use outcome::Outcome;
 pub use producer::{Acks, Delivered, Delivery, Destination, Partitioner, Producer, ProducerBuilder, Record};
 
@@ -37,6 +39,7 @@ pub mod seam {
     pub use crate::builder::repeatable;
     pub use crate::client::Internals;
     pub use crate::cluster::{Cluster, Leader, Round};
+    pub use crate::config::configure_batching;
     pub use crate::consumer::{EARLIEST, LATEST, fetch_partition, list_offsets};
     pub use crate::error::Compose;
     pub use crate::jobs::{Jobs, side_by_side};

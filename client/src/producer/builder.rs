@@ -16,7 +16,7 @@ use crate::routing::{Call, Route};
 #[must_use]
 pub struct ProducerBuilder {
     client: Client,
-    options: Options,
+    pub(crate) options: Options,
     idempotent: Option<bool>,
 }
 
