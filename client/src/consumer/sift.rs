@@ -154,7 +154,11 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+        #![proptest_config(ProptestConfig {
+            rng_seed: RngSeed::Fixed(1),
+            failure_persistence: None,
+            ..ProptestConfig::default()
+        })]
 
         #[test]
         fn fetches_of_any_size_show_what_a_reader_of_the_whole_log_sees(
@@ -176,7 +180,8 @@ mod tests {
 
             let (mut position, mut seen) = (start, Vec::new());
             while position < until {
-                let rest: Vec<_> = log.iter().filter(|entry| entry.offsets.end > position).map(|e| &e.bytes[..]).collect();
+                let rest = log.iter().filter(|entry| entry.offsets.end > position);
+                let rest: Vec<_> = rest.map(|entry| &entry.bytes[..]).collect();
                 let mut bytes = rest.concat();
                 bytes.truncate(fetch_bytes.max(rest[0].len()));
                 let sifted = sift(bytes.into(), listed(&log, position), position..until, true);

@@ -14,6 +14,8 @@ use crate::error::{Compose, Error, ErrorClass, ErrorKind, Result};
 
 /// The least time between polls that bring nothing, whether or not the broker holds them.
 const IDLE_PACE: Duration = Duration::from_millis(10);
+/// About what a reply spends on describing one partition.
+const DESCRIPTION_BYTES: usize = 64;
 
 impl State {
     /// Takes one answer for each target of a fetch.
@@ -24,12 +26,14 @@ impl State {
         now: Instant,
         random: u64,
     ) {
-        let fruitful = answers.iter().flatten().any(|fetched| fetched.bytes > 0);
+        let record_bytes: usize = answers.iter().flatten().map(|fetched| fetched.bytes).sum();
+        let (fruitful, queued_before) = (record_bytes > 0, self.queued_bytes);
+        let reply_bytes = record_bytes + answers.len() * DESCRIPTION_BYTES;
         self.settle(order, answers, now, random, |state, slot, fetched| {
             let Fetched { sifted, bytes, watermarks } = fetched;
             let partition = &mut state.partitions[slot];
             partition.watermarks = Some(watermarks);
-            partition.eager = fruitful && order.lane == Lane::CatchUp;
+            partition.eager = fruitful || order.lane == Lane::Poll;
             partition.not_before = (!fruitful && order.lane == Lane::Poll).then(|| order.sent + IDLE_PACE);
             if partition.cursor != Start::Offset(sifted.next_offset) {
                 state.turn += 1;
@@ -40,6 +44,11 @@ impl State {
                 state.halt(slot, damage.into());
             }
         });
+        // One small batch keeps the whole reply in memory, so the reply's last chunk pays for the rest.
+        if let Some(last) = self.queue.back_mut().filter(|_| self.queued_bytes > queued_before) {
+            last.bytes += queued_before + reply_bytes - self.queued_bytes;
+            self.queued_bytes = queued_before + reply_bytes;
+        }
     }
 
     /// Takes one answer for each target of a lookup.

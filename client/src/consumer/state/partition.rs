@@ -23,7 +23,7 @@ pub(in crate::consumer) struct Partition {
     pub(super) generation: u64,
     pub(super) phase: Phase,
     pub(super) paused: bool,
-    /// It may have records that its broker's current long poll does not ask for.
+    /// It is worth catching up if a poll leaves without it. Once that has found nothing, it waits for the next poll.
     pub(super) eager: bool,
     pub(super) not_before: Option<Instant>,
     /// When its unbroken run of failures began, and how many there are.

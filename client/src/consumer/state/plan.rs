@@ -1,8 +1,8 @@
 //! Decides what to ask each broker for.
 //!
-//! Half of the prefetch budget is shared out among the brokers' polls, and a poll starts only while the queue is within
-//! the other half. So idle brokers cannot take the room of a busy one, and the next fetch leaves long before the user
-//! runs dry.
+//! A third of the prefetch budget is shared out among the brokers' polls, and a poll starts only while the queue is
+//! within the rest. So idle brokers cannot take the room of a busy one, and even after a full reply the next fetch
+//! leaves before the user has begun to read.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -109,14 +109,15 @@ impl State {
 
     /// Takes the lane and returns how many bytes to ask for, unless they have to wait for the queue to shrink.
     fn reserve(&mut self, node: i32, lane: Lane, brokers: usize) -> Option<usize> {
-        let half = self.config.prefetch_bytes / 2;
-        let share = (half / brokers).min(self.config.fetch_max_bytes);
+        let for_polls = self.config.prefetch_bytes / 3;
+        let for_queue = self.config.prefetch_bytes - for_polls;
+        let share = (for_polls / brokers).min(self.config.fetch_max_bytes);
         let catching_up: usize =
             self.in_flight.iter().filter(|((_, lane), _)| *lane == Lane::CatchUp).map(|(_, bytes)| bytes).sum();
-        // Catching up is paid for out of the queue's half.
+        // Catching up is paid for out of the queue's part.
         let (bytes, room) = match lane {
-            Lane::Poll => (share, half.saturating_sub(catching_up)),
-            Lane::CatchUp => (share / 2, half.saturating_sub(catching_up + share / 2)),
+            Lane::Poll => (share, for_queue.saturating_sub(catching_up)),
+            Lane::CatchUp => (share, for_queue.saturating_sub(catching_up + share)),
             Lane::LookUp => (0, usize::MAX),
         };
         if self.queued_bytes > room {

@@ -1,0 +1,54 @@
+//! The consumer of assigned partitions.
+
+mod batches;
+mod faults;
+mod fetching;
+mod groups;
+mod positions;
+mod reading;
+mod scripted;
+mod transactions;
+
+use fencepost_client::{Batch, Client, Consumer, ConsumerBuilder, Error};
+use fencepost_harness::patiently;
+
+async fn connect(bootstrap: String) -> Client {
+    Client::connect(bootstrap).await.unwrap()
+}
+
+async fn builder(bootstrap: String) -> ConsumerBuilder {
+    Consumer::builder(&connect(bootstrap).await)
+}
+
+fn values(batch: &Batch) -> Vec<String> {
+    batch.records().map(|record| String::from_utf8(record.value().unwrap().to_vec()).unwrap()).collect()
+}
+
+async fn next_batch(consumer: &mut Consumer) -> Batch {
+    patiently("a batch", consumer.recv()).await.unwrap().expect("a batch before the end")
+}
+
+async fn next_values(consumer: &mut Consumer) -> Vec<String> {
+    values(&next_batch(consumer).await)
+}
+
+async fn next_error(consumer: &mut Consumer) -> Error {
+    patiently("an error", consumer.recv()).await.unwrap_err()
+}
+
+async fn all_batches(consumer: &mut Consumer) -> Vec<Batch> {
+    let mut batches = Vec::new();
+    while let Some(batch) = patiently("a batch or the end", consumer.recv()).await.unwrap() {
+        batches.push(batch);
+    }
+    batches
+}
+
+async fn all_values(consumer: &mut Consumer) -> Vec<String> {
+    all_batches(consumer).await.iter().flat_map(values).collect()
+}
+
+#[track_caller]
+fn assert_says(error: &Error, words: &[&str]) {
+    assert!(words.iter().all(|words| error.to_string().contains(words)), "{error:?} lacks one of {words:?}");
+}
