@@ -1,0 +1,53 @@
+//! A result for each item of a call.
+
+use std::borrow::Borrow;
+use std::{slice, vec};
+
+use fencepost_client::Result;
+
+/// What became of each item of a call, in the order that they were first named.
+#[derive(Clone, Debug)]
+#[must_use = "some items may have failed; call `all`, or look at each"]
+pub struct Results<K, T>(Vec<(K, Result<T>)>);
+
+impl<K, T> Results<K, T> {
+    pub(crate) fn new(items: Vec<(K, Result<T>)>) -> Self {
+        Self(items)
+    }
+
+    /// Every value, or else the first error, which names its item. The other items may still have taken effect.
+    pub fn all(self) -> Result<Vec<T>> {
+        self.0.into_iter().map(|(_, result)| result).collect()
+    }
+
+    /// The result of one item.
+    pub fn get<Q: PartialEq + ?Sized>(&self, item: &Q) -> Option<&Result<T>>
+    where
+        K: Borrow<Q>,
+    {
+        self.0.iter().find(|(key, _)| key.borrow() == item).map(|(_, result)| result)
+    }
+
+    /// Each item with its result.
+    pub fn iter(&self) -> slice::Iter<'_, (K, Result<T>)> {
+        self.0.iter()
+    }
+}
+
+impl<K, T> IntoIterator for Results<K, T> {
+    type Item = (K, Result<T>);
+    type IntoIter = vec::IntoIter<Self::Item>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.0.into_iter()
+    }
+}
+
+impl<'a, K, T> IntoIterator for &'a Results<K, T> {
+    type Item = &'a (K, Result<T>);
+    type IntoIter = slice::Iter<'a, (K, Result<T>)>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.iter()
+    }
+}

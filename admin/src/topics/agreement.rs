@@ -1,0 +1,64 @@
+//! What each broker says about a topic, which lags behind the controller.
+
+use fencepost_client::seam::{Call, Compose, Internals, Route, side_by_side};
+use fencepost_client::{Client, Error, ErrorClass, ErrorKind, Result};
+use fencepost_protocol::messages::metadata::{MetadataRequest, MetadataRequestTopic, MetadataResponseTopic};
+use snafu::Snafu;
+use tokio::time::Instant;
+
+#[derive(Debug, Snafu)]
+enum Lagging {
+    #[snafu(display("broker {node} does not show the change yet"))]
+    Behind { node: i32 },
+    #[snafu(display("the brokers' metadata differs"))]
+    Differs,
+    #[snafu(display("the broker's metadata leaves the topic out"))]
+    LeftOut,
+}
+
+/// One broker's view of a topic, with the partitions in order. Asking never creates it.
+pub(super) async fn view(mut call: Call<'_>, route: Route<'_>, topic: &str) -> Result<MetadataResponseTopic> {
+    let wanted = MetadataRequestTopic::default().name(Some(topic.to_owned()));
+    let request = MetadataRequest::default().topics(Some(vec![wanted])).allow_auto_topic_creation(false);
+    let mut topics = call.send(route, &request).await?.topics.into_iter();
+    let mut view = topics.find(|view| view.name.as_deref() == Some(topic)).ok_or_else(|| passing(Lagging::LeftOut))?;
+    view.partitions.sort_by_key(|partition| partition.partition_index);
+    Ok(view)
+}
+
+/// Waits until every live broker has the same view of a topic, and `is_ready` accepts it.
+pub(super) async fn agreed_view(
+    client: &Client,
+    deadline: Instant,
+    topic: &str,
+    is_ready: impl Fn(&MetadataResponseTopic) -> bool,
+) -> Result<MetadataResponseTopic> {
+    let mut waiting = Call::new(client).until(deadline);
+    loop {
+        // A broker that has just died stays listed for a while, so one round does not get all the time.
+        let round_ends = deadline.min(Instant::now() + client.settings().request_timeout);
+        let nodes: Vec<_> = client.cluster().brokers().into_keys().collect();
+        let asking = nodes.iter().map(|node| view(Call::new(client).until(round_ends), Route::Broker(*node), topic));
+        let answers = side_by_side(usize::MAX, asking.collect()).await;
+        let views = nodes.into_iter().zip(answers).map(|(node, answer)| match answer {
+            Ok(view) if !is_ready(&view) => Err(passing(Lagging::Behind { node })),
+            answer => answer,
+        });
+        match views.collect::<Result<Vec<_>>>().and_then(common) {
+            Ok(view) => return Ok(view),
+            Err(error) => waiting.pause(Route::Any, error).await?,
+        }
+    }
+}
+
+fn common(mut views: Vec<MetadataResponseTopic>) -> Result<MetadataResponseTopic> {
+    let layout = |view: &MetadataResponseTopic| {
+        (view.error, view.topic_id, view.partitions.iter().map(|partition| partition.leader_id).collect::<Vec<_>>())
+    };
+    let last = views.pop().filter(|last| views.iter().all(|view| layout(view) == layout(last)));
+    last.ok_or_else(|| passing(Lagging::Differs))
+}
+
+fn passing(cause: Lagging) -> Error {
+    Error::new(ErrorKind::Broker, cause).classed(ErrorClass::Retriable)
+}
