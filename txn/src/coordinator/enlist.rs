@@ -1,0 +1,133 @@
+//! Making partitions and a group's offsets part of the open transaction.
+
+use fencepost_client::seam::{Call, Compose, Coordinator, Identity, PartitionKey, Route};
+use fencepost_client::{Error, Offsets, Result};
+use fencepost_protocol::ErrorCode;
+use fencepost_protocol::messages::add_offsets_to_txn::AddOffsetsToTxnRequest;
+use fencepost_protocol::messages::add_partitions_to_txn::{AddPartitionsToTxnRequest, AddPartitionsToTxnTopic};
+use fencepost_protocol::messages::txn_offset_commit::{
+    TxnOffsetCommitRequest, TxnOffsetCommitRequestPartition, TxnOffsetCommitRequestTopic,
+};
+use tokio::time::Instant;
+
+use super::{Line, fencing};
+use crate::Protocol;
+
+impl Line {
+    /// Adds partitions, given in order, under v1. Tells whether an attempt went unanswered.
+    pub(crate) async fn add_partitions(&self, identity: Identity, keys: &[PartitionKey]) -> Result<bool> {
+        let topics = keys.chunk_by(|a, b| a.0 == b.0).map(|keys| {
+            AddPartitionsToTxnTopic::default()
+                .name(&*keys[0].0)
+                .partitions(keys.iter().map(|key| key.1).collect::<Vec<_>>())
+        });
+        let request = AddPartitionsToTxnRequest::default()
+            .v3_and_below_transactional_id(self.id())
+            .v3_and_below_producer_id(identity.id)
+            .v3_and_below_producer_epoch(identity.epoch)
+            .v3_and_below_topics(topics.collect::<Vec<_>>());
+        let mut call = self.call(self.deadline()).versions(0..=3);
+        loop {
+            let response = call.send(self.route(), &request).await?;
+            let answers = response.results_by_topic_v3_and_below.iter().flat_map(|topic| {
+                topic
+                    .results_by_partition
+                    .iter()
+                    .map(|answer| (&*topic.name, answer.partition_index, answer.partition_error))
+            });
+            match first_refusal(answers, keys.len()) {
+                None => return Ok(call.unanswered()),
+                Some(refusal) => self.retry_after(&mut call, self.route(), refusal).await.map_err(fencing)?,
+            }
+        }
+    }
+
+    /// Sends a group's offsets. Tells whether an attempt went unanswered.
+    pub(crate) async fn commit_offsets(
+        &self,
+        (identity, protocol): (Identity, Protocol),
+        group: &Coordinator,
+        offsets: &Offsets,
+        deadline: Instant,
+    ) -> Result<bool> {
+        let mut adding = self.call(deadline);
+        if protocol == Protocol::V1 {
+            let request = AddOffsetsToTxnRequest::default()
+                .transactional_id(self.id())
+                .producer_id(identity.id)
+                .producer_epoch(identity.epoch)
+                .group_id(group.key());
+            adding.ask(self.route(), &request, |response| response.error).await.map_err(fencing)?;
+        }
+
+        let request = TxnOffsetCommitRequest::default()
+            .transactional_id(self.id())
+            .group_id(group.key())
+            .producer_id(identity.id)
+            .producer_epoch(identity.epoch)
+            .topics(by_topic(offsets));
+        let mut call = self.call(deadline).versions(if protocol == Protocol::V1 { 0..=4 } else { 5..=5 });
+        loop {
+            let response = call.send(Route::Coordinator(group), &request).await?;
+            let answers = response.topics.iter().flat_map(|topic| {
+                topic.partitions.iter().map(|answer| (&*topic.name, answer.partition_index, answer.error))
+            });
+            match first_refusal(answers, offsets.iter().count()) {
+                None => return Ok(adding.unanswered() || call.unanswered()),
+                Some(refusal) => self.retry_after(&mut call, Route::Coordinator(group), refusal).await?,
+            }
+        }
+    }
+
+    /// A broker calls a partition unknown both before it has heard of it and when there is none. Metadata tells which.
+    async fn retry_after(
+        &self,
+        call: &mut Call<'_>,
+        route: Route<'_>,
+        (topic, partition, code): Refusal<'_>,
+    ) -> Result<()> {
+        let mut error = Error::refused(code);
+        if matches!(code, ErrorCode::UNKNOWN_TOPIC_OR_PARTITION | ErrorCode::TOPIC_AUTHORIZATION_FAILED) {
+            error = error.during(format!("use partition {partition} of {topic:?}"));
+        }
+        if code == ErrorCode::UNKNOWN_TOPIC_OR_PARTITION {
+            let count = async {
+                self.client.refresh().await?;
+                self.client.topic(topic).await.map(|topic| topic.partition_count())
+            };
+            match tokio::time::timeout_at(call.deadline(), count).await {
+                Ok(Ok(count)) if !(0..count).contains(&partition) => return Err(error),
+                Ok(Err(missing)) => return Err(missing),
+                _ => {}
+            }
+        }
+        call.retry(route, error).await
+    }
+}
+
+type Refusal<'a> = (&'a str, i32, ErrorCode);
+
+/// The answer that says why the request failed. A reply that leaves a partition out has not accepted it.
+fn first_refusal<'a>(answers: impl Iterator<Item = Refusal<'a>> + Clone, expected: usize) -> Option<Refusal<'a>> {
+    let incomplete = (answers.clone().count() != expected).then_some(("", -1, ErrorCode::UNKNOWN_SERVER_ERROR));
+    let refusals = answers.filter(|(_, _, code)| !code.is_ok());
+    refusals
+        .min_by_key(|(_, _, code)| (*code == ErrorCode::OPERATION_NOT_ATTEMPTED, code.is_retriable()))
+        .or(incomplete)
+}
+
+fn by_topic(offsets: &Offsets) -> Vec<TxnOffsetCommitRequestTopic> {
+    let mut topics = Vec::<TxnOffsetCommitRequestTopic>::new();
+    for (name, partition, offset) in offsets.iter() {
+        let entry = TxnOffsetCommitRequestPartition::default()
+            .partition_index(partition)
+            .committed_offset(offset.next_offset())
+            .committed_leader_epoch(offset.leader_epoch().unwrap_or(-1))
+            .committed_metadata(offset.metadata().unwrap_or_default().to_owned());
+        match topics.last_mut().filter(|topic| topic.name == name) {
+            Some(topic) => topic.partitions.push(entry),
+            None => topics.push(TxnOffsetCommitRequestTopic::default().name(name).partitions(vec![entry])),
+        }
+    }
+    topics
+}

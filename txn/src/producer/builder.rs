@@ -1,0 +1,67 @@
+//! The settings of a [`TransactionalProducer`].
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use fencepost_client::seam::{Compose, Engine, Internals, Options, bounded};
+use fencepost_client::{Client, Error, Result};
+use tokio::sync::mpsc;
+
+use super::driver::Driver;
+use super::epoch::Epoch;
+use super::{Mailbox, TransactionalProducer};
+use crate::coordinator::Line;
+
+/// The settings of a [`TransactionalProducer`], from [`TransactionalProducer::builder`].
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct TransactionalProducerBuilder {
+    client: Client,
+    transactional_id: String,
+    transaction_timeout: Duration,
+    options: Options,
+}
+
+impl TransactionalProducerBuilder {
+    pub(super) fn new(client: &Client, transactional_id: String) -> Self {
+        let transaction_timeout = Duration::from_secs(60);
+        Self { client: client.clone(), transactional_id, transaction_timeout, options: Options::default() }
+    }
+
+    /// How long after its first record the broker aborts a transaction, prepared or not. Default: 60 s.
+    ///
+    /// It must cover a crash and the recovery after it. A default broker allows 15 minutes at most.
+    pub fn transaction_timeout(mut self, timeout: Duration) -> Self {
+        self.transaction_timeout = bounded(timeout);
+        self
+    }
+
+    fencepost_client::batching_setters!();
+
+    /// Takes the transactional id, which fences whoever had it and **aborts their open transaction, even a prepared
+    /// one**. So [`resume`](crate::resume) the tokens of a checkpoint first.
+    ///
+    /// A call that fails or is cancelled may have done that all the same.
+    pub async fn init(self) -> Result<TransactionalProducer> {
+        let operation =
+            format!("take the transactional id {:?}", self.transactional_id.chars().take(300).collect::<String>());
+        self.start().await.map_err(|error: Error| error.during(operation))
+    }
+
+    async fn start(self) -> Result<TransactionalProducer> {
+        let line = Arc::new(Line::new(&self.client, &self.transactional_id)?);
+        // Settings are checked before anybody is fenced.
+        let engine = Engine::start(&self.client, self.options, line.lane)?;
+        let deadline = line.deadline();
+        let protocol = line.protocol(Duration::ZERO, deadline).await?;
+        let identity = line.init(self.transaction_timeout, None, deadline).await?;
+        let cluster_id = self.client.cluster_id().await?;
+
+        let (commands, inbox) = mpsc::unbounded_channel();
+        let epoch = Epoch::new(identity, protocol);
+        self.client
+            .runtime()
+            .spawn(Driver::new(line.clone(), engine, cluster_id, self.transaction_timeout, epoch).run(inbox));
+        Ok(TransactionalProducer { mailbox: Mailbox { line, commands } })
+    }
+}

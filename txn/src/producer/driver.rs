@@ -1,0 +1,258 @@
+//! The task behind a transactional producer: its commands, and how a transaction begins.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use fencepost_client::seam::{Admit, Compose, Coordinator, Engine, Inlet, Internals, Session};
+use fencepost_client::{Error, ErrorClass, ErrorKind, Offsets, Outcome, Result};
+use snafu::Snafu;
+use tokio::sync::mpsc;
+use tokio::time::Instant;
+
+use super::epoch::{Epoch, Precaution};
+use super::{Mailbox, Reply, Transaction};
+use crate::coordinator::{Decision, Described, Line};
+use crate::resume::{self, Word, judge};
+use crate::witness::{Patience, examine};
+use crate::{Evidence, Protocol, Resolution, Token};
+
+/// How old a reading of the cluster's level may be, so that a run of short transactions does not ask for each.
+pub(super) const LEVEL_MAX_AGE: Duration = Duration::from_secs(1);
+
+pub(super) type GroupOffsets = BTreeMap<String, Offsets>;
+
+#[derive(Debug)]
+pub(super) enum Command {
+    Begin {
+        mailbox: Mailbox,
+        deadline: Instant,
+        reply: Reply<Transaction>,
+    },
+    Commit {
+        offsets: GroupOffsets,
+        deadline: Instant,
+        reply: Reply<()>,
+    },
+    Prepare {
+        offsets: GroupOffsets,
+        deadline: Instant,
+        reply: Reply<Token>,
+    },
+    /// Of the transaction with this number, for which nobody has a token.
+    Abort {
+        number: u64,
+        deadline: Instant,
+        reply: Reply<()>,
+    },
+    EndPrepared {
+        token: Token,
+        decision: Decision,
+        deadline: Instant,
+        reply: Reply<()>,
+    },
+    WaitForMarkers {
+        deadline: Instant,
+        reply: Reply<()>,
+    },
+    Close {
+        deadline: Instant,
+        reply: Reply<()>,
+    },
+}
+
+pub(super) enum State {
+    Idle,
+    Open {
+        inlet: Inlet,
+        begun_at: i64,
+    },
+    /// Prepared, or committed without proof. With `unanswered`, one of its requests may still arrive.
+    Unresolved {
+        token: Token,
+        unanswered: bool,
+    },
+    Fenced(Error),
+}
+
+#[derive(Debug, Snafu)]
+enum Obstacle {
+    #[snafu(display("another one is open; commit it or abort it first"))]
+    Open,
+    #[snafu(display(
+        "the one before is prepared or of unknown outcome, and not known to have ended; end it by its token"
+    ))]
+    Unresolved,
+    #[snafu(display("another instance owns the id, or it has expired"))]
+    Taken,
+}
+
+pub(super) struct Driver {
+    pub(super) line: Arc<Line>,
+    pub(super) engine: Engine,
+    pub(super) cluster_id: String,
+    pub(super) transaction_timeout: Duration,
+    pub(super) epoch: Epoch,
+    pub(super) state: State,
+    /// Counts the transactions begun.
+    number: u64,
+    pub(super) groups: BTreeMap<String, Coordinator>,
+    pub(super) last_committed: Option<Token>,
+}
+
+impl Driver {
+    pub(super) fn new(
+        line: Arc<Line>,
+        engine: Engine,
+        cluster_id: String,
+        transaction_timeout: Duration,
+        epoch: Epoch,
+    ) -> Self {
+        let (state, groups) = (State::Idle, BTreeMap::new());
+        Self { line, engine, cluster_id, transaction_timeout, epoch, state, number: 0, groups, last_committed: None }
+    }
+
+    pub(super) async fn run(mut self, mut commands: mpsc::UnboundedReceiver<Command>) {
+        while let Some(command) = commands.recv().await {
+            // Boxed, so that an idle producer does not hold the memory of the largest command.
+            Box::pin(self.obey(command)).await;
+        }
+        if let Err(error) = Box::pin(self.finish_abort(self.line.deadline())).await {
+            tracing::warn!(%error, "a transaction stays open until the broker's timeout");
+        }
+    }
+
+    async fn obey(&mut self, command: Command) {
+        match command {
+            Command::Begin { mailbox, deadline, reply } => {
+                let begun = self.begin(deadline).await;
+                let epoch = &self.epoch;
+                // A transaction that nobody takes is dropped here, which aborts it.
+                drop(reply.send(
+                    begun.map(|inlet| Transaction::new(mailbox, inlet, self.number, epoch.identity, epoch.protocol)),
+                ));
+            }
+            Command::Commit { offsets, deadline, reply } => {
+                let result = self.commit(offsets, deadline).await;
+                self.answer(reply, result, || Decision::Commit.of(self.line.id()));
+            }
+            Command::Prepare { offsets, deadline, reply } => {
+                let result = self.prepare(offsets, deadline).await;
+                self.answer(reply, result, || format!("prepare transaction {:?}", self.line.id()));
+            }
+            Command::Abort { number, deadline, reply } => {
+                let result = if number == self.number { self.abort(deadline).await } else { Ok(()) };
+                self.answer(reply, result, || Decision::Abort.of(self.line.id()));
+            }
+            Command::EndPrepared { token, decision, deadline, reply } => {
+                let result = self.end_prepared(&token, decision, deadline).await;
+                self.answer(reply, result, || decision.of(self.line.id()));
+            }
+            Command::WaitForMarkers { deadline, reply } => {
+                drop(reply.send(match (&self.last_committed, &self.state) {
+                    // The next transaction of the id cannot be open at the coordinator before those markers are written.
+                    (Some(token), state) => {
+                        let next_is_open = !matches!(state, State::Idle)
+                            && self
+                                .line
+                                .describe(deadline)
+                                .await
+                                .is_ok_and(|state| state.is_ongoing_at(self.epoch.identity));
+                        if next_is_open { Ok(()) } else { resume::wait_for_markers(&self.line, token, deadline).await }
+                    }
+                    (None, _) => Ok(()),
+                }))
+            }
+            Command::Close { deadline, reply } => {
+                let result = self.finish_abort(deadline).await;
+                self.answer(reply, result, || Decision::Abort.of(self.line.id()));
+            }
+        }
+    }
+
+    fn answer<T>(&self, reply: Reply<T>, result: Result<T>, operation: impl FnOnce() -> String) {
+        if let Err(Err(error)) = reply.send(result.map_err(|error| error.during(operation()))) {
+            tracing::warn!(%error, "a call that nobody waits for failed");
+        }
+    }
+
+    async fn begin(&mut self, deadline: Instant) -> Result<Inlet> {
+        match &self.state {
+            State::Idle => {}
+            State::Open { .. } => return Err(Error::new(ErrorKind::Transaction, Obstacle::Open)),
+            State::Fenced(error) => return Err(error.clone()),
+            State::Unresolved { token, .. } => {
+                self.check_ended(token, deadline).await?;
+                self.epoch.spend();
+                self.state = State::Idle;
+            }
+        }
+        let protocol = self.line.protocol(LEVEL_MAX_AGE, deadline).await?;
+        while self.epoch.needs_renewal(protocol) {
+            let renewed = self.renew(protocol, deadline).await;
+            self.note_fencing(renewed)?;
+        }
+
+        let (line, identity) = (self.line.clone(), self.epoch.identity);
+        let admit: Admit = Box::new(move |keys| {
+            let line = line.clone();
+            Box::pin(async move { line.add_partitions(identity, &keys).await })
+        });
+        let inlet = self.engine.reopen(Session {
+            identity: Some(identity),
+            transactional_id: Some(self.line.id().to_owned()),
+            produce_versions: protocol.produce_versions(),
+            admit: (protocol == Protocol::V1).then_some(admit),
+            renew: None,
+        });
+        self.number += 1;
+        self.state = State::Open { inlet: inlet.clone(), begun_at: self.line.client.runtime().timestamp() };
+        tracing::debug!(id = ?self.line.id(), ?identity, %protocol, "began a transaction");
+        Ok(inlet)
+    }
+
+    /// Fails unless another process, or the broker's timeout, has ended the token's transaction. It changes nothing.
+    async fn check_ended(&self, token: &Token, deadline: Instant) -> Result<()> {
+        let resolution = match self.line.describe(deadline).await? {
+            Described::CannotSay => {
+                judge(token, Word::Unasked, examine(&self.line.client, token, Patience::OnePass, deadline).await)
+            }
+            described if described.is_ongoing_at(token.0.identity) => {
+                let open = Resolution::new(Outcome::Open, Evidence::Coordinator, "the coordinator holds it open");
+                Resolution { token: Some(token.clone()), ..open }
+            }
+            _ => return Ok(()),
+        };
+        match resolution.outcome {
+            Outcome::Committed | Outcome::Aborted => Ok(()),
+            outcome => Err(Error::new(ErrorKind::Transaction, Obstacle::Unresolved).ended(outcome, resolution)),
+        }
+    }
+
+    async fn renew(&mut self, protocol: Protocol, deadline: Instant) -> Result<()> {
+        let taken = || Error::new(ErrorKind::Transaction, Obstacle::Taken).classed(ErrorClass::Fenced);
+        // An attempt that fails may still be applied, so the old epoch is done for in any case.
+        self.epoch.spend();
+        match self.epoch.precaution(self.line.describe(deadline).await?) {
+            Precaution::None => {}
+            Precaution::Stop => return Err(taken()),
+            Precaution::Abort => {
+                self.epoch.left_open = true;
+                self.finish_abort(deadline).await?;
+            }
+        }
+        let next = self.line.init(self.transaction_timeout, Some(self.epoch.identity), deadline).await?;
+        if self.epoch.renewed(next, protocol) { Ok(()) } else { Err(taken()) }
+    }
+
+    /// An error of class `Fenced` ends the producer.
+    pub(super) fn note_fencing<T>(&mut self, result: Result<T>) -> Result<T> {
+        result.inspect_err(|error| {
+            if error.class() == ErrorClass::Fenced {
+                tracing::warn!(id = ?self.line.id(), %error, "fenced");
+                self.epoch.left_open = false;
+                self.state = State::Fenced(error.clone());
+            }
+        })
+    }
+}

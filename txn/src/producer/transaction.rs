@@ -1,0 +1,186 @@
+//! The handles of one transaction.
+
+use std::mem;
+use std::sync::Mutex;
+
+use fencepost_client::seam::{Compose, Identity, Inlet, lock};
+use fencepost_client::{ErrorClass, ErrorKind, Offsets, Result};
+
+use super::driver::{Command, GroupOffsets};
+use super::{Answer, Mailbox};
+use crate::coordinator::Decision;
+use crate::{Protocol, Token};
+
+/// An open transaction, from [`TransactionalProducer::begin`](crate::TransactionalProducer::begin).
+///
+/// One record that fails, even at `send`, fails the whole transaction, whether or not anybody looks at that error.
+/// Dropping it queues an abort.
+#[derive(Debug)]
+#[must_use = "dropping a transaction aborts it"]
+pub struct Transaction {
+    guard: Guard,
+    identity: Identity,
+    protocol: Protocol,
+    offsets: Mutex<GroupOffsets>,
+}
+
+/// Aborts the transaction when it is dropped, unless a decision has been posted or a token handed out.
+#[derive(Debug)]
+struct Guard {
+    mailbox: Mailbox,
+    inlet: Inlet,
+    number: u64,
+    armed: bool,
+}
+
+impl Guard {
+    fn abort(&mut self) -> Answer<()> {
+        self.armed = false;
+        self.inlet.seal();
+        self.mailbox.ask(|deadline, reply| Command::Abort { number: self.number, deadline, reply })
+    }
+}
+
+impl Drop for Guard {
+    fn drop(&mut self) {
+        if self.armed {
+            drop(self.abort());
+        }
+    }
+}
+
+impl Transaction {
+    pub(super) fn new(mailbox: Mailbox, inlet: Inlet, number: u64, identity: Identity, protocol: Protocol) -> Self {
+        Self { guard: Guard { mailbox, inlet, number, armed: true }, identity, protocol, offsets: Mutex::default() }
+    }
+
+    fencepost_client::sending_methods!();
+
+    /// Makes a group's offsets part of the transaction. Later calls replace the offsets of the same partitions.
+    ///
+    /// They are sent once, when the transaction is committed or prepared, and that is where a failure shows.
+    pub fn send_offsets(&self, group: &str, offsets: &Offsets) {
+        if !offsets.is_empty() {
+            lock(&self.offsets).entry(group.to_owned()).or_default().merge(offsets);
+        }
+    }
+
+    /// A handle with which other tasks can send to this transaction, but not end it.
+    pub fn writer(&self) -> TransactionWriter {
+        TransactionWriter { inlet: self.guard.inlet.clone() }
+    }
+
+    /// The producer id.
+    pub fn producer_id(&self) -> i64 {
+        self.identity.id
+    }
+
+    /// The producer epoch.
+    pub fn producer_epoch(&self) -> i16 {
+        self.identity.epoch
+    }
+
+    /// The protocol that it runs under.
+    pub fn protocol(&self) -> Protocol {
+        self.protocol
+    }
+
+    /// Waits for every record, and commits. `Ok` means committed and nothing else.
+    ///
+    /// The decision is taken by the call itself: the commit goes on if the future is dropped.
+    ///
+    /// | The error's class | What happened |
+    /// |---|---|
+    /// | `Abortable` | A record failed or the transaction timed out. It is aborted; begin another |
+    /// | `Fenced` | It is not committed, and the producer is finished |
+    /// | `OutcomeUnknown` | It may be committed. [`resume`](crate::resume) it with [`Token::from_error`] |
+    pub fn commit(mut self) -> impl Future<Output = Result<()>> + Send + 'static {
+        self.guard.armed = false;
+        let offsets = self.seal();
+        decided(self.guard.mailbox.ask(|deadline, reply| Command::Commit { offsets, deadline, reply }))
+    }
+
+    /// Takes no more records, waits until all are stored, and only then makes the token.
+    ///
+    /// If a record failed, the transaction is aborted, and the errors are as for [`commit`](Self::commit). Cancelling
+    /// aborts it too, since nobody would have the token.
+    pub async fn prepare(mut self) -> Result<Prepared> {
+        let offsets = self.seal();
+        let token = self.guard.mailbox.ask(|deadline, reply| Command::Prepare { offsets, deadline, reply }).await;
+        self.guard.armed = false;
+        Ok(Prepared { mailbox: self.guard.mailbox.clone(), token: token? })
+    }
+
+    /// Aborts. The abort goes on if the future is dropped, and one that fails is finished by the next `begin`.
+    pub fn abort(mut self) -> impl Future<Output = Result<()>> + Send + 'static {
+        self.guard.abort()
+    }
+
+    fn seal(&self) -> GroupOffsets {
+        self.guard.inlet.seal();
+        mem::take(&mut lock(&self.offsets))
+    }
+
+    #[inline]
+    fn inlet(&self) -> &Inlet {
+        &self.guard.inlet
+    }
+}
+
+/// A driver that dies may have sent the decision first.
+async fn decided(answer: Answer<()>) -> Result<()> {
+    let lost = |error: &fencepost_client::Error| error.kind() == ErrorKind::Closed && error.outcome().is_none();
+    answer.await.map_err(|error| if lost(&error) { error.classed(ErrorClass::OutcomeUnknown) } else { error })
+}
+
+/// Sends to one transaction from any task, from [`Transaction::writer`].
+///
+/// A send that races with the transaction's end is part of it or fails. It never lands in the next one.
+#[derive(Clone, Debug)]
+pub struct TransactionWriter {
+    inlet: Inlet,
+}
+
+impl TransactionWriter {
+    fencepost_client::sending_methods!();
+
+    #[inline]
+    fn inlet(&self) -> &Inlet {
+        &self.inlet
+    }
+}
+
+/// A transaction whose records are all stored, and which waits for the decision.
+///
+/// Dropping it does nothing: whoever holds the [`token`](Self::token) decides, before the broker's timeout aborts it.
+#[derive(Debug)]
+#[must_use = "a prepared transaction holds readers back until it is committed or aborted"]
+pub struct Prepared {
+    mailbox: Mailbox,
+    token: Token,
+}
+
+impl Prepared {
+    /// What another process needs in order to [`resume`](crate::resume) it.
+    pub fn token(&self) -> &Token {
+        &self.token
+    }
+
+    /// Commits. `Ok` means committed, by this call or by another holder of the token, and nothing else.
+    ///
+    /// Otherwise the error's [`outcome`](fencepost_client::Error::outcome) is `Aborted`, `Torn` or `Unknown`. The
+    /// commit goes on if the future is dropped.
+    pub fn commit(self) -> impl Future<Output = Result<()>> + Send + 'static {
+        self.end(Decision::Commit)
+    }
+
+    /// Aborts. `Ok` means aborted and nothing else. The abort goes on if the future is dropped.
+    pub fn abort(self) -> impl Future<Output = Result<()>> + Send + 'static {
+        self.end(Decision::Abort)
+    }
+
+    fn end(self, decision: Decision) -> impl Future<Output = Result<()>> + Send + 'static {
+        let token = self.token;
+        decided(self.mailbox.ask(|deadline, reply| Command::EndPrepared { token, decision, deadline, reply }))
+    }
+}

@@ -1,0 +1,148 @@
+//! Asks the logs what became of a transaction. They are what readers see, so they outrank the coordinator.
+
+mod scan;
+
+use std::time::Duration;
+
+use fencepost_client::seam::{
+    Backoff, Compose, EARLIEST, Identity, Internals, fetch_partition, list_offsets, side_by_side,
+};
+use fencepost_client::{Client, Error, ErrorKind, Isolation, Result, Topic};
+use fencepost_protocol::records::{Batches, RecordError};
+use tokio::time::Instant;
+
+use self::scan::Scan;
+use crate::{Finding, PartitionFinding, Token, TokenPartition};
+
+/// How many partitions are read at once, and how much of each in one fetch.
+const WIDTH: usize = 16;
+const FETCH_BYTES: usize = 1 << 20;
+/// The pauses between looks at something that a broker is about to do.
+pub(crate) const POLLING: Backoff = Backoff::new(Duration::from_millis(2), Duration::from_millis(250));
+
+/// How far to read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Patience {
+    /// To the end that each log has now.
+    OnePass,
+    /// Until the markers come, or the deadline does.
+    ForMarkers,
+}
+
+/// What each of the token's partitions shows. It ends by the deadline.
+pub(crate) async fn examine(
+    client: &Client,
+    token: &Token,
+    patience: Patience,
+    deadline: Instant,
+) -> Vec<PartitionFinding> {
+    let mut readers: Vec<_> =
+        token.partitions().iter().map(|written| Reader::new(client, token.0.identity, written)).collect();
+    for round in 1.. {
+        let unsettled = readers.iter_mut().filter(|reader| reader.is_unsettled(patience));
+        side_by_side(WIDTH, unsettled.map(|reader| reader.pass(deadline)).collect()).await;
+        let again_at = Instant::now() + POLLING.pause(round, client.runtime().random());
+        if again_at >= deadline || !readers.iter().any(|reader| reader.is_unsettled(patience)) {
+            break;
+        }
+        client.runtime().sleep_until(again_at).await;
+    }
+    readers.into_iter().map(|reader| reader.found).collect()
+}
+
+struct Reader<'a> {
+    client: &'a Client,
+    written: &'a TokenPartition,
+    scan: Option<Scan>,
+    found: PartitionFinding,
+}
+
+impl<'a> Reader<'a> {
+    fn new(client: &'a Client, writer: Identity, written: &'a TokenPartition) -> Self {
+        let scan = written.offsets.map(|offsets| Scan::new(writer, offsets));
+        let finding = if scan.is_some() { Finding::Unreadable } else { Finding::Gone };
+        let found =
+            PartitionFinding { topic: written.topic.clone(), partition: written.partition, finding, error: None };
+        Self { client, written, scan, found }
+    }
+
+    fn is_unsettled(&self, patience: Patience) -> bool {
+        match self.found.finding {
+            Finding::Unreadable => self.found.error.is_none(),
+            Finding::Unmarked => patience == Patience::ForMarkers,
+            _ => false,
+        }
+    }
+
+    async fn pass(&mut self, deadline: Instant) {
+        let (client, allowed) = (self.client, deadline.saturating_duration_since(Instant::now()));
+        let read = client.runtime().within(deadline, self.read(deadline)).await;
+        (self.found.finding, self.found.error) = match read.unwrap_or_else(|| Err(Error::timed_out(allowed, None))) {
+            Ok(finding) => (finding, None),
+            // The deadline that ends the wait for a marker does not undo what the passes before it saw.
+            Err(error) if error.kind() == ErrorKind::Timeout && self.found.finding == Finding::Unmarked => return,
+            Err(error) if error.kind() == ErrorKind::UnknownTopic => (Finding::Gone, Some(error)),
+            Err(error) if error.kind() == ErrorKind::Denied => (Finding::Denied, Some(error)),
+            Err(error) => (Finding::Unreadable, Some(error)),
+        };
+    }
+
+    async fn read(&mut self, deadline: Instant) -> Result<Finding> {
+        let (client, written) = (self.client, self.written);
+        let Some(scan) = &mut self.scan else { return Ok(Finding::Gone) };
+        let topic = client.topic(&written.topic).await?;
+        if is_another(&topic, written) {
+            client.refresh().await?;
+        }
+        let fetch = async |offset, bytes| {
+            fetch_partition(client, (&topic, written.partition), offset, Isolation::ReadUncommitted, bytes, deadline)
+                .await
+        };
+        let mut end = None;
+        loop {
+            let (from, earlier_witness) = (scan.position, scan.witness);
+            let data = match fetch(from, FETCH_BYTES).await {
+                _ if is_another(&topic, written) => return Ok(Finding::Gone),
+                Err(error) if error.kind() == ErrorKind::OffsetOutOfRange => {
+                    let wanted = [(&topic, written.partition, EARLIEST)];
+                    match scan.skip_to(list_offsets(client, &wanted, Isolation::ReadUncommitted, deadline).await?[0]) {
+                        Some(finding) => return Ok(finding),
+                        None => continue,
+                    }
+                }
+                data => data?,
+            };
+            let mut batches = Batches::new(data.records.unwrap_or_default());
+            let finding = batches.find_map(|batch| batch.and_then(|batch| scan.read(&batch)).transpose());
+            match (finding.transpose().map_err(damaged)?, scan.witness) {
+                // Between two fetches the cleaner may have taken the witness, and then the transaction's own marker.
+                (Some(finding), Some(witness)) if finding != Finding::Gone && scan.witness == earlier_witness => {
+                    let still_there = match fetch(witness, 1).await {
+                        Err(error) if error.kind() == ErrorKind::OffsetOutOfRange => None,
+                        data => Batches::new(data?.records.unwrap_or_default()).next().transpose().map_err(damaged)?,
+                    };
+                    return Ok(if still_there.is_some_and(|batch| scan.is_witness(&batch)) {
+                        finding
+                    } else {
+                        Finding::Gone
+                    });
+                }
+                (Some(finding), _) => return Ok(finding),
+                (None, _) => {}
+            }
+            if scan.position >= *end.get_or_insert(data.high_watermark) || scan.position == from {
+                // A new leader's high watermark can lag behind records that were acknowledged.
+                return Ok(if scan.is_past_the_records() { Finding::Unmarked } else { Finding::Unreadable });
+            }
+        }
+    }
+}
+
+/// Whether the name now belongs to another topic than the one written to.
+fn is_another(topic: &Topic, written: &TokenPartition) -> bool {
+    topic.id().zip(written.topic_id()).is_some_and(|(now, then)| now != then)
+}
+
+fn damaged(cause: RecordError) -> Error {
+    Error::new(ErrorKind::Malformed, cause)
+}
