@@ -68,7 +68,8 @@ impl Client {
     /// The handle of a topic, which is looked up unless the client already knows it.
     ///
     /// A topic that does not exist is an error of kind [`UnknownTopic`](crate::ErrorKind::UnknownTopic), after a third
-    /// of a second in which one that was just created can reach every broker.
+    /// of a second in which one that was just created can reach every broker. With
+    /// [`auto_create_topics`](ClientBuilder::auto_create_topics), the brokers get ten seconds to create it.
     pub async fn topic(&self, name: &str) -> Result<Topic> {
         let topic = self.cluster().track(name)?;
         if topic.check().is_err() {
@@ -118,8 +119,8 @@ impl Client {
 
     /// Refreshes until the topic is described, or certainly missing.
     pub(crate) async fn look_up(&self, topic: &Topic) -> Result<()> {
-        topic.doubt();
-        self.refresh_until(|| topic.check()).await
+        let since = tokio::time::Instant::now();
+        self.refresh_until(|| topic.check().map_err(|error| topic.doubt(error, since))).await
     }
 
     /// Refreshes at least once, and again for as long as that or `check` fails in a way that may pass.
@@ -139,10 +140,6 @@ impl Client {
         let error = Error::timed_out(timeout, last_failure);
         Err(error
             .during(format!("get metadata from {}", silent.map(|address| address.to_string()).unwrap_or_default())))
-    }
-
-    pub(crate) fn network(&self) -> &Arc<Network> {
-        &self.0.network
     }
 
     pub(crate) fn produce_links(&self, lane: usize) -> &Links {

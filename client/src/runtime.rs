@@ -1,13 +1,17 @@
 //! The client's source of tasks, time and randomness.
 
 use std::fmt;
+use std::future::poll_fn;
 use std::hash::{BuildHasher, RandomState};
+use std::pin::pin;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, RwLock};
+use std::task::Poll;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use tokio::runtime::Handle;
-use tokio::time::{Instant, Sleep};
+use tokio::sync::oneshot;
+use tokio::time::Instant;
 
 /// A supplied wall clock, in milliseconds since the Unix epoch.
 pub type WallClock = Arc<dyn Fn() -> i64 + Send + Sync>;
@@ -17,12 +21,34 @@ pub struct Runtime {
     handle: Handle,
     random: AtomicU64,
     clock: Option<WallClock>,
+    stopped: Arc<RwLock<bool>>,
+    _held: oneshot::Sender<()>,
+}
+
+/// Raises the flag when its task is dropped unfinished. A runtime that shuts down drops its tasks before its timers.
+struct Sentinel(Option<Arc<RwLock<bool>>>);
+
+impl Sentinel {
+    async fn keep_watch(mut self, abandoned: oneshot::Receiver<()>) {
+        let _closed = abandoned.await;
+        self.0 = None;
+    }
+}
+
+impl Drop for Sentinel {
+    fn drop(&mut self) {
+        if let Some(stopped) = &self.0 {
+            *stopped.write().unwrap_or_else(PoisonError::into_inner) = true;
+        }
+    }
 }
 
 impl Runtime {
     pub(crate) fn new(handle: Handle, seed: Option<u64>, clock: Option<WallClock>) -> Self {
         let seed = seed.unwrap_or_else(|| RandomState::new().hash_one(0_u8));
-        Self { handle, random: AtomicU64::new(seed), clock }
+        let (stopped, (held, abandoned)) = (Arc::<RwLock<bool>>::default(), oneshot::channel());
+        handle.spawn(Sentinel(Some(stopped.clone())).keep_watch(abandoned));
+        Self { handle, random: AtomicU64::new(seed), clock, stopped, _held: held }
     }
 
     /// Runs a task on the client's runtime, from any thread.
@@ -35,10 +61,19 @@ impl Runtime {
         self.handle.spawn_blocking(work)
     }
 
-    /// A timer of the client's runtime, which any executor can poll.
-    pub fn sleep_until(&self, deadline: Instant) -> Sleep {
+    /// A timer of the client's runtime, which any executor can poll. It ends early if that runtime shuts down.
+    pub fn sleep_until(&self, deadline: Instant) -> impl Future<Output = ()> + Send + use<> {
         let _entered = self.handle.enter();
-        tokio::time::sleep_until(deadline)
+        let (sleep, stopped) = (tokio::time::sleep_until(deadline), self.stopped.clone());
+        async move {
+            let mut sleep = pin!(sleep);
+            poll_fn(|context| {
+                // A tokio timer panics if it is polled after the shutdown, which this lock holds up meanwhile.
+                let stopped = stopped.read().unwrap_or_else(PoisonError::into_inner);
+                if *stopped { Poll::Ready(()) } else { sleep.as_mut().poll(context) }
+            })
+            .await;
+        }
     }
 
     /// The result of `work`, or `None` if the deadline comes first.

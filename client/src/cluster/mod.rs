@@ -19,10 +19,15 @@ use crate::error::{Compose, Error, ErrorClass, ErrorKind, Result};
 use crate::network::{Address, Network};
 use crate::runtime::lock;
 
+/// How long a new topic may take to reach every broker, and how long brokers may take to create one that is asked for.
+const MISSING_GRACE: Duration = Duration::from_millis(300);
+const CREATION_GRACE: Duration = Duration::from_secs(10);
+
 /// The client's view of the cluster. One task, the refresher, keeps it up to date.
 #[derive(Debug)]
 pub struct Cluster {
     identity: u64,
+    grace: Duration,
     view: Mutex<View>,
     wake: Notify,
     rounds: watch::Receiver<Round>,
@@ -38,6 +43,8 @@ struct View {
     /// Each topic, and when it was last seen in use.
     topics: BTreeMap<Arc<str>, (Topic, Instant)>,
     free_indexes: Vec<usize>,
+    /// Whether a topic has been added since the last round started.
+    has_new_topic: bool,
     /// The numbers of the last round that started, and of the last that somebody wants.
     started: u64,
     wanted: u64,
@@ -75,7 +82,8 @@ impl Cluster {
         static CLIENTS: AtomicU64 = AtomicU64::new(0);
         let (publish, rounds) = watch::channel(Round::default());
         let identity = CLIENTS.fetch_add(1, Ordering::Relaxed);
-        let cluster = Arc::new(Self { identity, view: Mutex::default(), wake: Notify::new(), rounds });
+        let grace = if network.settings.auto_create_topics { CREATION_GRACE } else { MISSING_GRACE };
+        let cluster = Arc::new(Self { identity, grace, view: Mutex::default(), wake: Notify::new(), rounds });
         let refresher = refresher::run(network.clone(), cluster.clone(), publish);
         network.runtime.spawn(async move {
             tokio::select! {
@@ -137,7 +145,8 @@ impl Cluster {
             return Err(Error::new(ErrorKind::InvalidInput, Stray::BadName { name: name.chars().take(300).collect() }));
         }
         let index = view.free_indexes.pop().unwrap_or(view.topics.len());
-        let topic = Topic::new(name.into(), self.identity, index);
+        let topic = Topic::new(name.into(), self.identity, index, self.grace);
+        view.has_new_topic = true;
         view.topics.insert(topic.shared_name().clone(), (topic.clone(), Instant::now()));
         Ok(topic)
     }
@@ -219,10 +228,10 @@ mod tests {
     #[test]
     fn only_topics_that_nobody_holds_or_asks_for_expire() {
         let (mut view, start, limit) = (View::default(), Instant::now(), Duration::from_secs(300));
-        let held = Topic::new("held".into(), 0, 0);
+        let held = Topic::new("held".into(), 0, 0, MISSING_GRACE);
         view.topics.insert("held".into(), (held.clone(), start));
-        view.topics.insert("unused".into(), (Topic::new("unused".into(), 0, 1), start));
-        view.topics.insert("recent".into(), (Topic::new("recent".into(), 0, 2), start + limit));
+        view.topics.insert("unused".into(), (Topic::new("unused".into(), 0, 1, MISSING_GRACE), start));
+        view.topics.insert("recent".into(), (Topic::new("recent".into(), 0, 2, MISSING_GRACE), start + limit));
         view.expire_topics(start + limit * 2, limit);
         assert_eq!(view.topics.keys().map(|name| &**name).collect::<Vec<_>>(), ["held", "recent"]);
         assert_eq!(view.free_indexes, [1]);

@@ -33,6 +33,10 @@ pub(super) async fn run(network: Arc<Network>, cluster: Arc<Cluster>, publish: w
         if let Some(last) = last_round {
             let pause = PACE.pause(streak, network.runtime.random());
             streak = if last.elapsed() > pause * 2 + Duration::from_millis(20) { 0 } else { streak.saturating_add(1) };
+            // A topic's first lookup repeats no question, so a program that opens many in a row is not slowed.
+            if lock(&cluster.view).has_new_topic {
+                streak = 0;
+            }
             if streak > 0 && !pause.is_zero() {
                 sleep_until(last + pause).await;
             }
@@ -63,6 +67,7 @@ async fn demand(cluster: &Cluster) {
 fn begin_round(network: &Network, cluster: &Cluster) -> (u64, MetadataRequest, Vec<Address>) {
     let mut view = lock(&cluster.view);
     view.started += 1;
+    view.has_new_topic = false;
     view.expire_topics(Instant::now(), network.settings.topic_max_idle);
     let topics = view.topics.keys().map(|name| MetadataRequestTopic::default().name(name.to_string()));
     let request = MetadataRequest::default()

@@ -13,9 +13,6 @@ use tokio::time::Instant;
 use crate::error::{Compose, Error, ErrorClass, ErrorKind, Result};
 use crate::runtime::lock;
 
-/// How long a broker may go on calling a topic missing before it is believed. A new topic takes a moment to reach all.
-const MISSING_GRACE: Duration = Duration::from_millis(300);
-
 /// A topic of one [`Client`](crate::Client), from [`Client::topic`](crate::Client::topic).
 ///
 /// The client keeps its partitions and their leaders up to date for as long as a handle exists. Cloning is cheap.
@@ -28,6 +25,8 @@ struct Shared {
     owner: u64,
     /// Small, and unique among the owner's live topics, so that a producer finds its buffers without a lookup.
     index: usize,
+    /// How long brokers may go on calling it missing before they are believed.
+    grace: Duration,
     partition_count: AtomicI32,
     layout: Mutex<Layout>,
 }
@@ -70,8 +69,9 @@ struct Trouble {
 }
 
 impl Topic {
-    pub(super) fn new(name: Arc<str>, owner: u64, index: usize) -> Self {
-        Self(Arc::new(Shared { name, owner, index, partition_count: AtomicI32::new(0), layout: Mutex::default() }))
+    pub(super) fn new(name: Arc<str>, owner: u64, index: usize, grace: Duration) -> Self {
+        let (partition_count, layout) = (AtomicI32::new(0), Mutex::default());
+        Self(Arc::new(Shared { name, owner, index, grace, partition_count, layout }))
     }
 
     /// Its name.
@@ -140,16 +140,20 @@ impl Topic {
             None if layout.leaders.is_empty() => Err(missing().classed(ErrorClass::Retriable)),
             None => Ok(()),
             Some(Trouble { code: ErrorCode::UNKNOWN_TOPIC_OR_PARTITION, first, last }) => {
-                Err(if last - first < MISSING_GRACE { missing().classed(ErrorClass::Retriable) } else { missing() })
+                Err(if last - first < self.0.grace { missing().classed(ErrorClass::Retriable) } else { missing() })
             }
             Some(Trouble { code, .. }) => Err(Error::refused(code).during(format!("look up topic {:?}", self.0.name))),
         }
     }
 
-    /// Starts the grace for a missing topic afresh, for a caller who may just have created it.
-    pub(crate) fn doubt(&self) {
-        if let Some(trouble) = &mut lock(&self.0.layout).trouble {
-            (trouble.first, trouble.last) = (Instant::now(), Instant::now());
+    /// Makes the error of a missing topic `Retriable` until the grace has run from `since`, for a caller who may have
+    /// created it just before then. Each caller has its own grace, so that a stream of them cannot put off the answer.
+    pub(crate) fn doubt(&self, error: Error, since: Instant) -> Error {
+        match lock(&self.0.layout).trouble {
+            Some(Trouble { code: ErrorCode::UNKNOWN_TOPIC_OR_PARTITION, last, .. }) if last < since + self.0.grace => {
+                error.classed(ErrorClass::Retriable)
+            }
+            _ => error,
         }
     }
 
@@ -202,6 +206,7 @@ mod tests {
     use fencepost_protocol::messages::metadata::MetadataResponsePartition;
 
     use super::*;
+    use crate::cluster::MISSING_GRACE;
 
     fn reply(id: u8, node: i32, epoch: i32) -> MetadataResponseTopic {
         let partition = MetadataResponsePartition::default().leader_id(node).leader_epoch(epoch);
@@ -210,7 +215,7 @@ mod tests {
 
     #[test]
     fn an_older_leader_epoch_is_ignored_unless_the_topic_is_new() {
-        let (topic, now) = (Topic::new("t".into(), 0, 0), Instant::now());
+        let (topic, now) = (Topic::new("t".into(), 0, 0, MISSING_GRACE), Instant::now());
         topic.update(&reply(1, 10, 5), now);
         topic.update(&reply(1, 11, 4), now);
         assert_eq!(topic.leader(0).unwrap().node, 10);
@@ -220,11 +225,13 @@ mod tests {
 
     #[test]
     fn a_topic_is_missing_only_when_replies_say_so_for_a_while() {
-        let (topic, now) = (Topic::new("t".into(), 0, 0), Instant::now());
+        let (topic, now) = (Topic::new("t".into(), 0, 0, MISSING_GRACE), Instant::now());
         let missing = MetadataResponseTopic::default().error(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION);
         topic.update(&missing, now);
         assert_eq!(topic.check().unwrap_err().class(), ErrorClass::Retriable);
         topic.update(&missing, now + MISSING_GRACE);
-        assert_eq!(topic.check().unwrap_err().class(), ErrorClass::Fatal);
+        let error = topic.check().unwrap_err();
+        assert_eq!(topic.doubt(error.clone(), now + MISSING_GRACE / 2).class(), ErrorClass::Retriable);
+        assert_eq!(topic.doubt(error, now).class(), ErrorClass::Fatal);
     }
 }

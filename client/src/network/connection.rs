@@ -17,7 +17,7 @@ use super::dial::Stream;
 use super::driver::{Completion, Driver, Ticket, Waiter};
 use super::fault::Fault;
 use super::{Address, Network};
-use crate::error::{Compose, ErrorClass, Result};
+use crate::error::{Compose, Error, ErrorClass, Result};
 
 /// One pipelined connection. Requests are written in the order of the calls, and dropping the last handle closes it.
 pub struct Connection {
@@ -54,6 +54,16 @@ impl Connection {
         !self.queue.is_closed()
     }
 
+    /// The cause of a timeout that came while a request waited here.
+    pub(crate) fn why_unanswered(&self, earlier_failure: Option<Error>) -> Error {
+        let address = self.address.clone();
+        if self.network.throttled_until(&address).is_some() {
+            return Fault::Throttled { address }.into();
+        }
+        // An attempt that the deadline merely cut short says less than the refusals before it.
+        earlier_failure.unwrap_or_else(|| Fault::Waiting { address }.into())
+    }
+
     /// The highest version of `R` in `wanted` that both sides speak.
     pub fn version<R: Request>(&self, wanted: RangeInclusive<i16>) -> Result<i16> {
         let theirs = self.versions.get().and_then(|versions| versions.get(&R::KEY));
@@ -67,23 +77,20 @@ impl Connection {
 
     /// Queues a request. `hold` is how long the broker may rightly take beyond the request timeout, as in a long poll.
     pub fn send<R: Request>(self: &Arc<Self>, request: &R, version: i16, hold: Duration) -> Pending<R::Response> {
-        self.enqueue(request, version, hold, true)
+        self.enqueue(request, version, Some(hold), Arc::default())
     }
 
-    /// Queues a request that the broker does not answer. It completes, with a default response, once it is written.
-    pub(crate) fn send_unanswered<R: Request>(self: &Arc<Self>, request: &R, version: i16) -> Pending<R::Response> {
-        self.enqueue(request, version, Duration::ZERO, false)
-    }
-
-    fn enqueue<R: Request>(
+    /// As [`send`](Self::send), under a ticket by which others can withdraw it. Without a `hold` the broker does not
+    /// answer, and the request completes with a default response once it is written.
+    pub(crate) fn enqueue<R: Request>(
         self: &Arc<Self>,
         request: &R,
         version: i16,
-        hold: Duration,
-        expects_reply: bool,
+        hold: Option<Duration>,
+        ticket: Arc<Ticket>,
     ) -> Pending<R::Response> {
         let (answer, reply) = oneshot::channel();
-        let ticket = Arc::<Ticket>::default();
+        let (expects_reply, hold) = (hold.is_some(), hold.unwrap_or_default());
         let correlation_id = self.correlation_id.fetch_add(1, Ordering::Relaxed) & i32::MAX;
         match encode_request(request, version, correlation_id, &self.network.settings.client_id) {
             Ok(frame) => {

@@ -21,7 +21,7 @@ use crate::error::Error;
 
 /// Settles the race between writing a request and giving up on it, so that "never sent" is certain.
 #[derive(Debug, Default)]
-pub(super) struct Ticket(AtomicU8);
+pub(crate) struct Ticket(AtomicU8);
 
 impl Ticket {
     const QUEUED: u8 = 0;
@@ -33,7 +33,7 @@ impl Ticket {
     }
 
     /// Whether the request has not been written, and now never will be.
-    pub(super) fn withdraw(&self) -> bool {
+    pub(crate) fn withdraw(&self) -> bool {
         self.0.compare_exchange(Self::QUEUED, Self::WITHDRAWN, Ordering::AcqRel, Ordering::Acquire) != Err(Self::SENT)
     }
 }

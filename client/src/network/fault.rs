@@ -19,6 +19,12 @@ pub(super) enum Fault {
     Lost { address: Address, source: io::Error },
     #[snafu(display("{address} did not answer {api} within {after:.1?}"))]
     Silent { address: Address, api: ApiKey, after: Duration },
+    #[snafu(display("no connection to {address} was made"))]
+    Connecting { address: Address },
+    #[snafu(display("{address} has not answered"))]
+    Waiting { address: Address },
+    #[snafu(display("{address} is throttling this client, which is over a quota"))]
+    Throttled { address: Address },
     #[snafu(display("the connection to {address} was closed"))]
     Retired { address: Address },
     #[snafu(display("{address} is not a plaintext Kafka listener: it answered in {protocol}"))]
@@ -38,13 +44,18 @@ pub(super) enum Fault {
     Version { address: Address, api: ApiKey },
 }
 
+/// The cause of a timeout that came in the middle of an attempt to connect.
+pub(crate) fn still_connecting(address: Address) -> Error {
+    Fault::Connecting { address }.into()
+}
+
 impl From<Fault> for Error {
     fn from(fault: Fault) -> Self {
         let kind = match fault {
             Fault::Resolve { .. } => ErrorKind::Resolve,
-            Fault::Connect { .. } => ErrorKind::Connect,
+            Fault::Connect { .. } | Fault::Connecting { .. } => ErrorKind::Connect,
             Fault::Lost { .. } | Fault::Retired { .. } => ErrorKind::Disconnected,
-            Fault::Silent { .. } => ErrorKind::Timeout,
+            Fault::Silent { .. } | Fault::Waiting { .. } | Fault::Throttled { .. } => ErrorKind::Timeout,
             Fault::Oversized { .. } => ErrorKind::TooLarge,
             Fault::Foreign { .. } | Fault::Unasked { .. } | Fault::Decode { .. } => ErrorKind::Malformed,
             Fault::Encode { .. } => ErrorKind::InvalidInput,

@@ -22,6 +22,8 @@ use tokio::time::Instant;
 pub use address::Address;
 pub use connection::{Connection, Pending};
 pub(crate) use dial::Dialer;
+pub(crate) use driver::Ticket;
+pub(crate) use fault::still_connecting;
 pub use link::{Link, Links};
 
 use crate::runtime::{Runtime, lock};
@@ -55,7 +57,7 @@ impl Network {
     }
 
     /// The end of the broker's throttle, if that is still ahead.
-    pub(crate) fn throttled_until(&self, address: &Address) -> Option<Instant> {
+    fn throttled_until(&self, address: &Address) -> Option<Instant> {
         lock(&self.throttles).get(address).copied().filter(|until| *until > Instant::now())
     }
 }

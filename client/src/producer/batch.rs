@@ -1,6 +1,7 @@
 //! A sealed batch, on its way from the partition's slot to the broker.
 
 use std::mem;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use fencepost_protocol::records::{BatchBuilder, Batches, Compression, Decompressor, RecordError, Stamp, stamp};
@@ -9,6 +10,7 @@ use tokio::time::Instant;
 use super::budget::{Buffer, Lease};
 use super::delivery::Promise;
 use super::sequencer::Sequenced;
+use crate::network::Ticket;
 
 pub(super) struct Batch {
     /// Rises in the order in which batches are opened. The halves of a split keep it.
@@ -19,6 +21,8 @@ pub(super) struct Batch {
     pub(super) body: Body,
     pub(super) lease: Option<Lease>,
     pub(super) promise: Promise,
+    /// That of the request with its latest attempt.
+    pub(super) ticket: Option<Arc<Ticket>>,
 }
 
 pub(super) enum Body {
@@ -81,6 +85,7 @@ impl Batch {
             // The half that is settled last pays for both.
             lease: self.lease.take(),
             promise: self.promise.split_off(kept),
+            ticket: None,
         })
     }
 }
@@ -92,6 +97,10 @@ impl Sequenced for Batch {
 
     fn deadline(&self) -> Instant {
         self.deadline
+    }
+
+    fn withdraw(&self) -> bool {
+        self.ticket.as_ref().is_some_and(|ticket| ticket.withdraw())
     }
 
     fn is_ready(&self) -> bool {

@@ -1,6 +1,7 @@
 //! A producer's memory: a limit on the buffers in use, and spare ones to use again.
 
 use std::mem;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
@@ -15,7 +16,11 @@ pub(super) struct Budget {
     /// Fair, so that a large record is not starved by small ones.
     free: Arc<Semaphore>,
     spares: Arc<Spares>,
+    waiters: AtomicUsize,
 }
+
+/// One who waits for room, for as long as this lives.
+pub(super) struct Waiter<'a>(&'a Budget);
 
 /// A share of the budget, given back when it is dropped.
 pub(super) type Lease = OwnedSemaphorePermit;
@@ -35,7 +40,8 @@ impl Budget {
 
     pub(super) fn new(bytes: usize) -> Self {
         let units = (bytes / UNIT).clamp(1, 1 << 28);
-        Self { units: units as u32, free: Arc::new(Semaphore::new(units)), spares: Arc::default() }
+        let free = Arc::new(Semaphore::new(units));
+        Self { units: units as u32, free, spares: Arc::default(), waiters: AtomicUsize::new(0) }
     }
 
     /// Room for at least `bytes`, if that is free now and nobody waits.
@@ -44,10 +50,13 @@ impl Budget {
         Some(self.furnish(bytes, lease))
     }
 
-    /// Room for at least `bytes`, in turn, or `None` once the budget is closed.
-    pub(super) async fn take(&self, bytes: usize) -> Option<Room> {
-        let lease = self.free.clone().acquire_many_owned(self.price(bytes)).await.ok()?;
-        Some(self.furnish(bytes, lease))
+    pub(super) fn waiter(&self) -> Waiter<'_> {
+        self.waiters.fetch_add(1, Ordering::Relaxed);
+        Waiter(self)
+    }
+
+    pub(super) fn has_waiters(&self) -> bool {
+        self.waiters.load(Ordering::Relaxed) > 0
     }
 
     /// A buffer that is larger than the whole budget costs the whole budget, so that it can still be had.
@@ -81,6 +90,20 @@ impl Budget {
 
     pub(super) fn close(&self) {
         self.free.close();
+    }
+}
+
+impl Waiter<'_> {
+    /// Room for at least `bytes`, in turn, or `None` once the budget is closed.
+    pub(super) async fn take(self, bytes: usize) -> Option<Room> {
+        let lease = self.0.free.clone().acquire_many_owned(self.0.price(bytes)).await.ok()?;
+        Some(self.0.furnish(bytes, lease))
+    }
+}
+
+impl Drop for Waiter<'_> {
+    fn drop(&mut self) {
+        self.0.waiters.fetch_sub(1, Ordering::Relaxed);
     }
 }
 

@@ -5,23 +5,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fencepost_protocol::{ErrorCode, Request};
-use snafu::Snafu;
 use tokio::time::Instant;
 
 use super::Route;
 use crate::client::{Client, Internals};
 use crate::error::{Compose, Error, ErrorClass, ErrorKind, Result};
-use crate::network::{Address, Connection, Links};
+use crate::network::{Address, Connection, Links, still_connecting};
 
-#[derive(Debug, Snafu)]
-enum Stall {
-    #[snafu(display("{address} is throttling this client, which is over a quota"))]
-    Throttled { address: Address },
-    #[snafu(display("{address} has not answered"))]
-    Waiting { address: Address },
-    #[snafu(display("no connection to {address} was made"))]
-    Connecting { address: Address },
-}
+/// How long a retry waits for fresh metadata. The connection that fetches it may have died as silently as the call's.
+const METADATA_WAIT: Duration = Duration::from_secs(1);
 
 /// Routes, sends and retries requests until a deadline, and remembers whether any may have taken effect unseen.
 ///
@@ -155,14 +147,7 @@ impl<'a> Call<'a> {
         let error = match self.client.runtime().within(self.deadline, &mut pending).await {
             Some(Ok(response)) => return Ok(response),
             Some(Err(error)) => error,
-            None => {
-                let address = connection.address().clone();
-                let throttled = self.client.network().throttled_until(&address).is_some();
-                let stall = if throttled { Stall::Throttled { address } } else { Stall::Waiting { address } };
-                // An attempt that the deadline merely cut short says less than the refusals before it.
-                let earlier = self.last_failure.clone().filter(|_| !throttled);
-                earlier.unwrap_or_else(|| Error::new(ErrorKind::Timeout, stall))
-            }
+            None => connection.why_unanswered(self.last_failure.clone()),
         };
         if pending.withdraw() {
             return Err(error);
@@ -217,7 +202,8 @@ impl<'a> Call<'a> {
         self.failures = self.failures.saturating_add(1);
         let pause = self.client.settings().retry_backoff.pause(self.failures, runtime.random());
         let resume_at = Instant::now() + pause;
-        if refresh && let Some(Err(error)) = runtime.within(self.deadline, cluster.refresh()).await {
+        let refresh_by = self.deadline.min(Instant::now() + METADATA_WAIT.min(self.client.settings().timeout / 8));
+        if refresh && let Some(Err(error)) = runtime.within(refresh_by, cluster.refresh()).await {
             if error.kind() == ErrorKind::Closed {
                 return Err(self.classify(error));
             }
@@ -243,7 +229,9 @@ impl<'a> Call<'a> {
             Route::Any => any,
             Route::Broker(node) => cluster.broker(node)?,
             Route::Controller => cluster.controller()?,
-            Route::Leader(topic, partition) => cluster.leader(topic, partition)?.1,
+            Route::Leader(topic, partition) => {
+                cluster.leader(topic, partition).map_err(|error| topic.doubt(error, self.started))?.1
+            }
             Route::Coordinator(coordinator) => match coordinator.cached() {
                 Some(address) => address,
                 None => coordinator.find(&self.dial(any).await?).await?,
@@ -261,7 +249,7 @@ impl<'a> Call<'a> {
 
     /// The error of a call whose deadline has passed.
     pub fn timed_out(&self) -> Error {
-        let dialing = self.dialing.clone().map(|address| Error::new(ErrorKind::Connect, Stall::Connecting { address }));
+        let dialing = self.dialing.clone().map(still_connecting);
         let allowed = self.deadline.saturating_duration_since(self.started);
         self.classify(Error::timed_out(allowed, self.last_failure.clone().or(dialing)))
     }

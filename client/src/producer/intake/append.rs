@@ -191,10 +191,7 @@ impl<'a> Appender<'a> {
 
     fn take_room(&mut self, size: usize) -> Result<Room, Stop> {
         let waited_for = self.room.take().filter(|room| room.buffer.capacity() >= size);
-        waited_for.or_else(|| self.intake.budget.try_take(size)).ok_or_else(|| {
-            self.intake.post(Notice::Pressure);
-            Stop::NeedsRoom(size)
-        })
+        waited_for.or_else(|| self.intake.budget.try_take(size)).ok_or(Stop::NeedsRoom(size))
     }
 
     /// Passes the gate and tells the sender of a new batch, in one step.

@@ -129,7 +129,9 @@ impl Inlet {
         match stop {
             Stop::NeedsRoom(size) => {
                 let timeout = self.intake.options.send_timeout.unwrap_or(client.settings().timeout);
-                match client.runtime().within(Instant::now() + timeout, self.intake.budget.take(size)).await {
+                let waiter = self.intake.budget.waiter();
+                self.intake.post(Notice::Pressure);
+                match client.runtime().within(Instant::now() + timeout, waiter.take(size)).await {
                     Some(Some(room)) => appender.room = Some(room),
                     Some(None) => return Err(self.reject(to, Error::closed("producer"))),
                     None => return Err(self.reject(to, Error::timed_out(timeout, Some(self.full())))),
@@ -165,7 +167,10 @@ impl Inlet {
     fn give_up(&self, to: Destination<'_>, topic: &Topic, stop: Stop) -> Error {
         let cluster = self.intake.client.cluster();
         match stop {
-            Stop::Sealed | Stop::NeedsRoom(_) => during_send(self.full(), to),
+            Stop::Sealed | Stop::NeedsRoom(_) => {
+                self.intake.post(Notice::Pressure);
+                during_send(self.full(), to)
+            }
             Stop::Closed(error) => during_send(error, to),
             Stop::Rejected(error) => self.reject(to, error),
             Stop::NoPartition(partition) => {

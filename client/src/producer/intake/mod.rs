@@ -204,6 +204,7 @@ impl Intake {
             body: Body::Fresh(self.budget.recycling(open.builder.finish())),
             lease: Some(open.lease),
             promise: open.promise,
+            ticket: None,
         }
     }
 }

@@ -20,7 +20,7 @@ pub(super) fn read(response: &PartitionProduceResponse) -> Answer {
         ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER | ErrorCode::UNKNOWN_PRODUCER_ID => Answer::OutOfOrder(error),
         ErrorCode::MESSAGE_TOO_LARGE | ErrorCode::RECORD_LIST_TOO_LARGE => Answer::TooLarge(error),
         // These are decided before the append.
-        ErrorCode::CONCURRENT_TRANSACTIONS | ErrorCode::NOT_ENOUGH_REPLICAS => {
+        ErrorCode::CONCURRENT_TRANSACTIONS | ErrorCode::NOT_ENOUGH_REPLICAS | ErrorCode::UNKNOWN_TOPIC_ID => {
             Answer::Retry { error, maybe_applied: false }
         }
         // Old brokers say CORRUPT_MESSAGE for an invalid record, and the same bytes would meet the same answer.

@@ -4,6 +4,8 @@ mod answer;
 mod dispatch;
 mod packer;
 mod partition;
+mod request;
+mod route;
 mod settle;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -14,9 +16,9 @@ use std::time::Duration;
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
-use self::dispatch::Produced;
 use self::packer::{Packer, Parcel};
 use self::partition::{Admission, Open, Partition};
+use self::request::Produced;
 use super::batch::{Batch, Body};
 use super::delivery::Failures;
 use super::intake::{Intake, Notice};
@@ -113,7 +115,7 @@ impl Sender {
             notices.drain(..).for_each(|notice| self.hear(notice));
             let (now, round) = (Instant::now(), rounds.borrow_and_update().number());
             let wake = self.advance(now, round);
-            if self.stopping && self.active.is_empty() {
+            if self.stopping && self.is_settled() {
                 return;
             }
             tokio::select! {
@@ -200,7 +202,8 @@ impl Sender {
 
     /// Does whatever can be done now, and returns when to look again.
     fn advance(&mut self, now: Instant, round: u64) -> Option<Instant> {
-        if self.linger_until.is_some_and(|until| now >= until) {
+        // A batch that lingers holds memory, even one opened by a sender who has just had to wait for it.
+        if self.linger_until.is_some_and(|until| now >= until || self.intake.budget.has_waiters()) {
             self.stop_lingering();
         }
         let mut active = mem::take(&mut self.active);
@@ -224,6 +227,11 @@ impl Sender {
         let deadline = self.active.values().filter_map(Partition::deadline).min();
         let discard_at = self.discard.as_ref().map(|(until, _)| *until);
         [retry_at, deadline, self.linger_until, discard_at, self.trim(now)].into_iter().flatten().min()
+    }
+
+    /// Whether every batch has its fate. Attempts that were given up on may still be out.
+    fn is_settled(&self) -> bool {
+        self.active.values().all(|partition| partition.oldest_id().is_none())
     }
 
     fn stop_lingering(&mut self) {

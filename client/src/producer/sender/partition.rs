@@ -5,12 +5,13 @@ use std::mem;
 use std::sync::Arc;
 
 use fencepost_protocol::Uuid;
+use snafu::Snafu;
 use tokio::time::Instant;
 
 use super::packer::Packer;
 use crate::cluster::Topic;
-use crate::error::Error;
-use crate::network::Connection;
+use crate::error::{Compose, Error, ErrorKind};
+use crate::network::{Address, Connection, still_connecting};
 use crate::producer::batch::Batch;
 use crate::producer::intake::Intake;
 use crate::producer::sequencer::Sequencer;
@@ -21,6 +22,21 @@ use crate::producer::session::PartitionKey;
 pub(super) struct Open {
     pub(super) id: u64,
     pub(super) deadline: Instant,
+}
+
+/// Work for a partition that has neither ended nor failed.
+pub(super) enum Awaited {
+    Connection(Address),
+    ProducerId,
+    Admission,
+}
+
+#[derive(Debug, Snafu)]
+enum Ungranted {
+    #[snafu(display("no broker has given out a producer id"))]
+    ProducerId,
+    #[snafu(display("the coordinator has not added the partition to the transaction"))]
+    Admission,
 }
 
 /// The sequences of an idle partition, and the id of the topic that they belong to.
@@ -36,8 +52,9 @@ pub(super) struct Partition {
     /// Failed attempts in a row, and the end of the pause after the last.
     pub(super) failures: u32,
     pub(super) retry_at: Option<Instant>,
-    /// The metadata round that was asked for when the leader went missing.
-    pub(super) awaited_round: Option<u64>,
+    /// The metadata round that was asked for when the leader went missing, and when that was.
+    pub(super) awaited_round: Option<(u64, Instant)>,
+    pub(super) awaited: Option<Awaited>,
     /// What last stood in the way, for the message of a timeout.
     pub(super) obstacle: Option<Error>,
     /// Why no batch that is waiting now can be sent.
@@ -55,6 +72,7 @@ impl Partition {
             failures: 0,
             retry_at: None,
             awaited_round: None,
+            awaited: None,
             obstacle: None,
             hopeless: None,
         }
@@ -74,6 +92,19 @@ impl Partition {
 
     pub(super) fn deadline(&self) -> Option<Instant> {
         self.sequencer.first().map(|batch| batch.deadline).or(self.open.map(|open| open.deadline))
+    }
+
+    /// Why its first batch has not been acknowledged.
+    pub(super) fn why_stuck(&self) -> Option<Error> {
+        if let (Some(connection), 1..) = (&self.connection, self.sequencer.in_flight()) {
+            return Some(connection.why_unanswered(self.obstacle.clone()));
+        }
+        let awaited = self.awaited.as_ref().map(|awaited| match awaited {
+            Awaited::Connection(address) => still_connecting(address.clone()),
+            Awaited::ProducerId => Error::new(ErrorKind::Timeout, Ungranted::ProducerId),
+            Awaited::Admission => Error::new(ErrorKind::Timeout, Ungranted::Admission),
+        });
+        self.obstacle.clone().or(awaited)
     }
 
     /// Queues the open batch. If an appender has just sealed it, it stays `open` here until that notice is heard.

@@ -129,7 +129,7 @@ impl Sender {
         if !self.flushes.is_empty() {
             self.answer_flushes();
         }
-        let all_settled = self.active.values().all(|partition| partition.oldest_id().is_none());
+        let all_settled = self.is_settled();
         if all_settled || self.report.failure.is_some() {
             for reply in self.drains.drain(..) {
                 drop(reply.send(self.report.clone()));

@@ -31,6 +31,8 @@ pub(super) trait Sequenced {
     fn count(&self) -> u32;
     fn deadline(&self) -> Instant;
     fn is_ready(&self) -> bool;
+    /// Takes back the attempt in flight, and tells whether that certainly never left.
+    fn withdraw(&self) -> bool;
 }
 
 /// What came of one attempt.
@@ -254,7 +256,8 @@ impl<B: Sequenced> Sequencer<B> {
         if entry.sequence.is_some() {
             (self.spent, self.proven_at) = (true, None);
         }
-        let maybe_applied = entry.maybe_applied || matches!(entry.state, State::InFlight { .. });
+        let is_out = matches!(entry.state, State::InFlight { .. }) && !entry.batch.withdraw();
+        let maybe_applied = entry.maybe_applied || is_out;
         Some(Verdict::Failed { batch: entry.batch, error, maybe_applied })
     }
 

@@ -24,6 +24,10 @@ impl Sequenced for Records {
         self.deadline
     }
 
+    fn withdraw(&self) -> bool {
+        false
+    }
+
     fn is_ready(&self) -> bool {
         true
     }
