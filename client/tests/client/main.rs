@@ -1,4 +1,7 @@
 //! The client against Apache Kafka, the fault proxy and the scripted broker.
 
+mod connections;
 mod consumer;
+mod metadata;
 mod producer;
+mod traffic;

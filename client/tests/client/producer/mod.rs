@@ -1,9 +1,19 @@
 //! The producer outside transactions.
 
+mod buffering;
+mod failures;
+mod lifecycle;
+mod partitions;
 mod records;
+mod sequences;
+
+use std::time::Duration;
 
 use fencepost_client::{Client, Delivered, Delivery, Producer, Record, Result, Topic};
 use fencepost_harness::patiently;
+
+/// A linger that outlasts the patience of any test.
+const FOREVER: Duration = Duration::from_secs(110);
 
 /// A client, a producer with the default settings, and the topic's handle.
 pub(crate) async fn producer_of(bootstrap: String, topic: &str) -> (Client, Producer, Topic) {

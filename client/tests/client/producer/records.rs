@@ -8,9 +8,9 @@ use fencepost_harness::{Cluster, Flavor, Proxy, eventually, on_every_broker};
 use fencepost_protocol::ErrorCode;
 use fencepost_protocol::messages::init_producer_id::InitProducerIdRequest;
 use fencepost_protocol::messages::produce::ProduceRequest;
-use fencepost_protocol::records::Batches;
 
 use super::{deliver, fate, numbered, producer_of};
+use crate::traffic::attempts;
 
 const CODECS: [Compression; 5] =
     [Compression::None, Compression::Gzip, Compression::Snappy, Compression::Lz4, Compression::Zstd];
@@ -21,9 +21,7 @@ fn now() -> i64 {
 
 /// The codec and the record count of each batch that the proxy has seen.
 fn batches_seen(proxy: &Proxy) -> Vec<(Compression, i32)> {
-    let topics = proxy.seen::<ProduceRequest>().into_iter().flat_map(|(_, request)| request.topic_data);
-    let batches = topics.flat_map(|topic| topic.partition_data).flat_map(|data| Batches::new(data.records.unwrap()));
-    batches.map(Result::unwrap).map(|batch| (batch.compression().unwrap(), batch.count())).collect()
+    attempts(proxy).iter().map(|attempt| (attempt.codec, attempt.count)).collect()
 }
 
 on_every_broker! {
