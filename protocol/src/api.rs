@@ -84,6 +84,10 @@ apis! {
     OFFSET_COMMIT: offset_commit::{OffsetCommitRequest, OffsetCommitResponse} 2..=10, flexible 8;
     OFFSET_FETCH: offset_fetch::{OffsetFetchRequest, OffsetFetchResponse} 1..=10, flexible 6;
     FIND_COORDINATOR: find_coordinator::{FindCoordinatorRequest, FindCoordinatorResponse} 0..=6, flexible 3;
+    JOIN_GROUP: join_group::{JoinGroupRequest, JoinGroupResponse} 0..=9, flexible 6;
+    HEARTBEAT: heartbeat::{HeartbeatRequest, HeartbeatResponse} 0..=4, flexible 4;
+    LEAVE_GROUP: leave_group::{LeaveGroupRequest, LeaveGroupResponse} 0..=5, flexible 4;
+    SYNC_GROUP: sync_group::{SyncGroupRequest, SyncGroupResponse} 0..=5, flexible 4;
     LIST_GROUPS: list_groups::{ListGroupsRequest, ListGroupsResponse} 0..=5, flexible 3;
     API_VERSIONS: api_versions::{ApiVersionsRequest, ApiVersionsResponse} 0..=5, flexible 3;
     CREATE_TOPICS: create_topics::{CreateTopicsRequest, CreateTopicsResponse} 2..=7, flexible 5;
@@ -91,6 +95,8 @@ apis! {
     DELETE_RECORDS: delete_records::{DeleteRecordsRequest, DeleteRecordsResponse} 0..=2, flexible 2;
     // Kafka marks version 6 unstable, so its layout may still change.
     INIT_PRODUCER_ID: init_producer_id::{InitProducerIdRequest, InitProducerIdResponse} 0..=5, flexible 2;
+    OFFSET_FOR_LEADER_EPOCH:
+        offset_for_leader_epoch::{OffsetForLeaderEpochRequest, OffsetForLeaderEpochResponse} 2..=4, flexible 4;
     ADD_PARTITIONS_TO_TXN:
         add_partitions_to_txn::{AddPartitionsToTxnRequest, AddPartitionsToTxnResponse} 0..=5, flexible 3;
     ADD_OFFSETS_TO_TXN: add_offsets_to_txn::{AddOffsetsToTxnRequest, AddOffsetsToTxnResponse} 0..=4, flexible 3;
@@ -107,4 +113,6 @@ apis! {
     DESCRIBE_TRANSACTIONS:
         describe_transactions::{DescribeTransactionsRequest, DescribeTransactionsResponse} 0..=0, flexible 0;
     LIST_TRANSACTIONS: list_transactions::{ListTransactionsRequest, ListTransactionsResponse} 0..=2, flexible 0;
+    CONSUMER_GROUP_HEARTBEAT:
+        consumer_group_heartbeat::{ConsumerGroupHeartbeatRequest, ConsumerGroupHeartbeatResponse} 0..=1, flexible 0;
 }

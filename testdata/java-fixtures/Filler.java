@@ -92,6 +92,7 @@ final class Filler {
             case "int64" -> Long.valueOf(-5_000_000_000L - n);
             case "uuid" -> new Uuid(0xfbff_0102_0304_0506L, 0x0708_090a_0b0c_0d00L + n);
             case "string" -> "\u00e9" + n;
+            case "bytes" -> field.in(structure).getType() == byte[].class ? counting(n) : ByteBuffer.wrap(counting(n));
             case "records" -> MemoryRecords.readableRecords(ByteBuffer.wrap(counting(n)));
             default -> throw new IllegalArgumentException("no value for type " + field.itemType());
         };

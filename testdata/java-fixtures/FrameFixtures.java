@@ -7,10 +7,14 @@ import java.util.HexFormat;
 import java.util.List;
 import java.util.Locale;
 import java.util.Set;
+import java.util.function.Supplier;
 import org.apache.kafka.common.errors.RetriableException;
+import org.apache.kafka.common.message.ConsumerProtocolAssignment;
+import org.apache.kafka.common.message.ConsumerProtocolSubscription;
 import org.apache.kafka.common.protocol.ApiKeys;
 import org.apache.kafka.common.protocol.ApiMessage;
 import org.apache.kafka.common.protocol.Errors;
+import org.apache.kafka.common.protocol.MessageUtil;
 import org.apache.kafka.common.requests.RequestHeader;
 import org.apache.kafka.common.requests.RequestUtils;
 import org.apache.kafka.common.requests.ResponseHeader;
@@ -28,12 +32,17 @@ final class FrameFixtures {
             ApiKeys.OFFSET_COMMIT,
             ApiKeys.OFFSET_FETCH,
             ApiKeys.FIND_COORDINATOR,
+            ApiKeys.JOIN_GROUP,
+            ApiKeys.HEARTBEAT,
+            ApiKeys.LEAVE_GROUP,
+            ApiKeys.SYNC_GROUP,
             ApiKeys.LIST_GROUPS,
             ApiKeys.API_VERSIONS,
             ApiKeys.CREATE_TOPICS,
             ApiKeys.DELETE_TOPICS,
             ApiKeys.DELETE_RECORDS,
             ApiKeys.INIT_PRODUCER_ID,
+            ApiKeys.OFFSET_FOR_LEADER_EPOCH,
             ApiKeys.ADD_PARTITIONS_TO_TXN,
             ApiKeys.ADD_OFFSETS_TO_TXN,
             ApiKeys.END_TXN,
@@ -45,7 +54,8 @@ final class FrameFixtures {
             ApiKeys.DESCRIBE_CLUSTER,
             ApiKeys.DESCRIBE_PRODUCERS,
             ApiKeys.DESCRIBE_TRANSACTIONS,
-            ApiKeys.LIST_TRANSACTIONS);
+            ApiKeys.LIST_TRANSACTIONS,
+            ApiKeys.CONSUMER_GROUP_HEARTBEAT);
 
     private enum Side { REQUEST, RESPONSE }
 
@@ -56,6 +66,9 @@ final class FrameFixtures {
             String cases = cases(api, Side.REQUEST) + cases(api, Side.RESPONSE);
             Files.writeString(directory.resolve(api.name + ".txt"), cases);
         }
+
+        Files.writeString(directory.resolve("consumer-protocol.txt"),
+                embedded(ConsumerProtocolSubscription::new) + embedded(ConsumerProtocolAssignment::new));
 
         StringBuilder errors = new StringBuilder();
         for (Errors error : Errors.values()) {
@@ -85,6 +98,22 @@ final class FrameFixtures {
                     text.append((side + " " + version + " " + style + " " + frame + "\n").toLowerCase(Locale.ROOT));
                     text.append(new RustDebug(schema, stable).print(message) + "\n");
                 }
+            }
+        }
+        return text.toString();
+    }
+
+    /** A structure that travels as bytes inside a message, behind its own version. */
+    private static String embedded(Supplier<ApiMessage> structure) throws IOException, ReflectiveOperationException {
+        Schema schema = Schema.of(structure.get());
+        Schema.Versions all = new Schema.Versions(0, structure.get().highestSupportedVersion());
+        StringBuilder text = new StringBuilder();
+        for (short version = 0; all.has(version); version++) {
+            for (Filler.Style style : List.of(Filler.Style.FULL, Filler.Style.NULLS)) {
+                ApiMessage message = structure.get();
+                new Filler(schema, version, style).fill(message);
+                text.append(HexFormat.of().formatHex(MessageUtil.toVersionPrefixedBytes(version, message)) + "\n");
+                text.append(new RustDebug(schema, all).print(message) + "\n");
             }
         }
         return text.toString();

@@ -1,3 +1,4 @@
+import java.nio.ByteBuffer;
 import java.util.ArrayList;
 import java.util.Comparator;
 import java.util.List;
@@ -60,6 +61,12 @@ record RustDebug(Schema schema, Schema.Versions supported) {
         }
         if (item instanceof MemoryRecords records) {
             return length(records.sizeInBytes());
+        }
+        if (item instanceof byte[] bytes) {
+            return length(bytes.length);
+        }
+        if (item instanceof ByteBuffer buffer) {
+            return length(buffer.remaining());
         }
         if (item instanceof String text) {
             boolean secret = schema.name().equals("IncrementalAlterConfigsRequest") && field.name().equals("value");

@@ -65,6 +65,24 @@ fixed_width! {
     ErrorCode: |error: ErrorCode| error.code().to_be_bytes(), |bytes| ErrorCode::new(i16::from_be_bytes(bytes));
 }
 
+/// Gives a structure its null form: one byte before it, negative if nothing follows.
+macro_rules! nullable {
+    ($name:ident) => {
+        impl $crate::wire::Field for Option<$name> {
+            fn encode(&self, writer: &mut $crate::wire::Writer) -> Result<(), $crate::wire::Fault> {
+                if self.is_some() { 1_i8 } else { -1 }.encode(writer)?;
+                self.iter().try_for_each(|value| value.encode(writer))
+            }
+
+            fn decode(reader: &mut $crate::wire::Reader<'_>) -> Result<Self, $crate::wire::Fault> {
+                if i8::decode(reader)? < 0 { Ok(None) } else { $name::decode(reader).map(Some) }
+            }
+        }
+    };
+}
+
+pub(crate) use nullable;
+
 /// A value that starts with its length, and so has a null form.
 trait Counted: Field {
     /// Whether the length takes two bytes, and not four, before the flexible versions.

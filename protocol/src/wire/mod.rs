@@ -11,7 +11,7 @@ pub use error::{DecodeError, EncodeError};
 pub use tags::UnknownTags;
 
 pub(crate) use error::{Cause, Fault};
-pub(crate) use field::{Field, Length, Shown};
+pub(crate) use field::{Field, Length, Shown, nullable};
 pub(crate) use message::message;
 pub(crate) use reader::Reader;
 pub(crate) use writer::Writer;

@@ -3,6 +3,7 @@
 mod allocations;
 mod batches;
 mod compression;
+mod consumer_protocol;
 mod damage;
 mod fixtures;
 mod framing;
