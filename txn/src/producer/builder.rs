@@ -3,8 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use fencepost_client::seam::{Compose, Engine, Internals, Options, bounded};
-use fencepost_client::{Client, Error, Result};
+use fencepost_client::seam::{Compose, Engine, Internals, Options, bounded, configure_batching};
+use fencepost_client::{Client, Config, Error, Result};
 use tokio::sync::mpsc;
 
 use super::driver::Driver;
@@ -33,6 +33,15 @@ impl TransactionalProducerBuilder {
     /// It must cover a crash and the recovery after it. A default broker allows 15 minutes at most.
     pub fn transaction_timeout(mut self, timeout: Duration) -> Self {
         self.transaction_timeout = bounded(timeout);
+        self
+    }
+
+    /// Takes the producer's settings that `config` has, and leaves the others as they are.
+    ///
+    /// The id stays the one given to the builder. A transaction is always idempotent, with `acks=all`.
+    pub fn config(mut self, config: &Config) -> Self {
+        configure_batching(&mut self.options, config);
+        self.transaction_timeout = config.transaction_timeout().unwrap_or(self.transaction_timeout);
         self
     }
 
