@@ -1,0 +1,209 @@
+//! `fencepost commit` and `fencepost abort`, which differ in one word.
+
+use std::time::{Duration, UNIX_EPOCH};
+
+use clap::builder::NonEmptyStringValueParser;
+use clap::{ArgGroup, Args, ValueEnum, value_parser};
+use fencepost::{
+    Admin, ErrorKind, Outcome, Protocol, Resolution, TransactionDescription, TransactionState, resume, resume_by_id,
+};
+
+use super::resolution;
+use crate::consent::Consent;
+use crate::context::Context;
+use crate::failure::{Exit, Failure, Result};
+use crate::output::{self, text};
+use crate::token;
+
+pub(super) const COMMIT_EXAMPLES: &str = "\
+Examples:
+  fencepost commit @token
+  fencepost commit --transactional-id flink-sink-0-7 --producer-id 4012 --producer-epoch 3";
+
+pub(super) const ABORT_EXAMPLES: &str = "\
+Examples:
+  fencepost abort @token --yes
+  fencepost abort --transactional-id billing-0 --dry-run";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Ending {
+    Commit,
+    Abort,
+}
+
+#[derive(Debug, Args)]
+#[command(group(ArgGroup::new("transaction").required(true)))]
+pub(crate) struct End {
+    #[arg(help = token::HELP, group = "transaction", conflicts_with_all = ["producer_id", "producer_epoch", "protocol"])]
+    token: Option<String>,
+    /// Without a token: the id whose open transaction is meant
+    #[arg(long, value_name = "ID", group = "transaction", value_parser = NonEmptyStringValueParser::new())]
+    transactional_id: Option<String>,
+    /// Its writer's producer id [default: the one that the coordinator shows]
+    #[arg(long, value_name = "P", requires = "producer_epoch", value_parser = value_parser!(i64).range(0..))]
+    producer_id: Option<i64>,
+    /// Its writer's epoch [default: the one that the coordinator shows]
+    #[arg(long, value_name = "E", requires = "producer_id", value_parser = value_parser!(i16).range(0..))]
+    producer_epoch: Option<i16>,
+    /// The transaction protocol that its writer used [default: the cluster's]
+    #[arg(long, ignore_case = true)]
+    protocol: Option<Version>,
+    #[command(flatten)]
+    consent: Consent,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+enum Version {
+    V1,
+    V2,
+}
+
+impl End {
+    pub(super) async fn run(self, context: &Context<'_>, ending: Ending) -> Result {
+        match &self.transactional_id {
+            Some(id) => self.by_id(context, ending, id).await,
+            None => self.by_token(context, ending, self.token.as_deref().unwrap_or_default()).await,
+        }
+    }
+
+    async fn by_token(&self, context: &Context<'_>, ending: Ending, argument: &str) -> Result {
+        let token = token::read(argument)?;
+        let client = context.connect().await?;
+        let (id, transaction) = (token.transactional_id(), resume(&client, &token));
+        let plan = format!("{} {}", ending.verb(), token::summary(&token));
+        if self.consent.dry_run {
+            return rehearse(context, id, &plan, transaction.status().await);
+        }
+        // Another cluster's token is bad input, and no question should be asked about it.
+        if ending == Ending::Abort && client.cluster_id().await? == token.cluster_id() {
+            self.confirm(&plan)?;
+        }
+        let result = match ending {
+            Ending::Commit => transaction.commit().await,
+            Ending::Abort => transaction.abort().await,
+        };
+        report(context, id, result).map_err(|failure| match failure.exit {
+            Exit::Unknown => failure.hint("running this again is safe, and may settle it"),
+            _ => failure,
+        })?;
+        transaction.wait_for_markers().await.unwrap_or_else(output::warn);
+        Ok(())
+    }
+
+    async fn by_id(&self, context: &Context<'_>, ending: Ending, id: &str) -> Result {
+        let client = context.connect().await?;
+        let admin = Admin::new(&client);
+        let given = self.producer_id.zip(self.producer_epoch);
+        let found = match describe(&admin, id).await {
+            Err(error) if error.kind() == ErrorKind::Unsupported && given.is_none() => {
+                let message = "brokers before Kafka 3.0 cannot tell a transaction's producer id and epoch";
+                return Err(Failure::new(Exit::BadInput, message).hint("give --producer-id and --producer-epoch"));
+            }
+            Err(error) if error.kind() == ErrorKind::Unsupported => None,
+            found => found?,
+        };
+        let shown = found.as_ref().map(|found| (found.producer_id(), found.producer_epoch()));
+        let missing = || Failure::new(Exit::Failed, format!("transactional id {id:?} does not exist"));
+        let (producer_id, epoch) = given.or(shown).ok_or_else(missing)?;
+
+        let mut transaction = resume_by_id(&client, id, producer_id, epoch);
+        let mut plan = format!("{} transaction {id:?} of producer id {producer_id}, epoch {epoch}", ending.verb());
+        if let Some(version) = self.protocol {
+            transaction = transaction.protocol(version.into());
+        }
+        if let Some(found) = &found {
+            // A live writer may begin another at the same epoch while the question waits for its answer.
+            transaction = transaction.began_by(found.started_at().unwrap_or(UNIX_EPOCH));
+            plan += &format!("; {}", situation(found));
+        }
+        output::warn(match ending {
+            Ending::Commit => {
+                "only a prepared transaction is whole; if its writer had more to send, this commits a part"
+            }
+            Ending::Abort => "a writer that is alive may go on and commit the rest by itself; `fence` stops it too",
+        });
+        if self.consent.dry_run {
+            return rehearse(context, id, &plan, transaction.status().await);
+        }
+        self.confirm(&plan)?;
+        let result = match ending {
+            Ending::Commit => transaction.commit().await,
+            Ending::Abort => transaction.abort().await,
+        };
+        report(context, id, result)?;
+        if tokio::time::timeout(context.timeout(), wait_for_markers(&admin, id)).await.is_err() {
+            output::warn("its markers are not all written yet, so readers may still wait");
+        }
+        Ok(())
+    }
+
+    fn confirm(&self, plan: &str) -> Result {
+        if self.consent.is_needed() {
+            output::note(format_args!("This will {plan}."));
+        }
+        self.consent.ask("Go ahead?")
+    }
+}
+
+impl Ending {
+    fn verb(self) -> &'static str {
+        match self {
+            Self::Commit => "commit",
+            Self::Abort => "abort",
+        }
+    }
+}
+
+impl From<Version> for Protocol {
+    fn from(version: Version) -> Self {
+        match version {
+            Version::V1 => Self::V1,
+            Version::V2 => Self::V2,
+        }
+    }
+}
+
+async fn describe(admin: &Admin, id: &str) -> fencepost::Result<Option<TransactionDescription>> {
+    Ok(admin.describe_transactions([id]).await.all()?.pop().flatten())
+}
+
+async fn wait_for_markers(admin: &Admin, id: &str) {
+    while let Ok(Some(found)) = describe(admin, id).await
+        && matches!(found.state(), TransactionState::PrepareCommit | TransactionState::PrepareAbort)
+    {
+        tokio::time::sleep(Duration::from_millis(10)).await;
+    }
+}
+
+fn situation(found: &TransactionDescription) -> String {
+    let state =
+        format!("the id is {} at producer id {}, epoch {}", found.state(), found.producer_id(), found.producer_epoch());
+    match found.started_at().filter(|_| *found.state() == TransactionState::Ongoing) {
+        Some(start) => {
+            format!(
+                "{state}, on {} since {}",
+                text::count(found.partitions().len() as u64, "partition"),
+                text::moment(start)
+            )
+        }
+        None => state,
+    }
+}
+
+fn rehearse(context: &Context<'_>, id: &str, plan: &str, status: fencepost::Result<Resolution>) -> Result {
+    let status = status?;
+    let mut document = resolution::document(id, &status);
+    document["dry_run"] = true.into();
+    let would = if status.outcome() == Outcome::Open { "would" } else { "would try to" };
+    context.output.result(format!("{would} {plan}\nnow {}", text::harmless(&status.to_string())), &document);
+    Ok(())
+}
+
+fn report(context: &Context<'_>, id: &str, result: fencepost::Result<Resolution>) -> Result {
+    let resolution = result.inspect_err(|error| {
+        resolution::document_of_error(id, error).inspect(|document| context.output.document_if_none(document));
+    })?;
+    let line = format!("transaction {id:?}: {resolution}");
+    context.output.result(text::harmless(&line), &resolution::document(id, &resolution));
+    Ok(())
+}

@@ -1,0 +1,68 @@
+//! The commands, one to a file.
+
+mod completions;
+mod consume;
+mod demo;
+mod end;
+mod fence;
+mod produce;
+mod resolution;
+mod status;
+mod topic;
+
+use clap::Subcommand;
+
+use crate::context::Context;
+use crate::failure::Result;
+use end::Ending;
+
+#[derive(Debug, Subcommand)]
+pub(crate) enum Command {
+    /// Write one record for each line, in a transaction if asked
+    #[command(after_help = produce::EXAMPLES)]
+    Produce(produce::Produce),
+    /// Print the committed records of a topic
+    #[command(after_help = consume::EXAMPLES)]
+    Consume(consume::Consume),
+    /// Commit a transaction that another process prepared
+    #[command(after_help = end::COMMIT_EXAMPLES)]
+    Commit(end::End),
+    /// Abort a transaction that another process left open
+    #[command(after_help = end::ABORT_EXAMPLES)]
+    Abort(end::End),
+    /// Show what a token holds and what became of its transaction
+    #[command(after_help = status::EXAMPLES)]
+    Status(status::Status),
+    /// Shut out the writers of transactional ids, and abort what they have open
+    #[command(after_help = fence::EXAMPLES)]
+    Fence(fence::Fence),
+    /// Manage topics
+    #[command(subcommand, after_help = topic::EXAMPLES)]
+    Topic(topic::Topic),
+    /// Watch a transaction be committed after its writer is killed
+    #[command(after_help = demo::EXAMPLES)]
+    Demo,
+    /// The process that the demo kills
+    #[command(hide = true)]
+    DemoWriter(demo::Writer),
+    /// Print completions for a shell
+    #[command(after_help = completions::EXAMPLES)]
+    Completions(completions::Completions),
+}
+
+impl Command {
+    pub(crate) async fn run(self, context: &Context<'_>) -> Result {
+        match self {
+            Self::Produce(command) => command.run(context).await,
+            Self::Consume(command) => command.run(context).await,
+            Self::Commit(command) => command.run(context, Ending::Commit).await,
+            Self::Abort(command) => command.run(context, Ending::Abort).await,
+            Self::Status(command) => command.run(context).await,
+            Self::Fence(command) => command.run(context).await,
+            Self::Topic(command) => command.run(context).await,
+            Self::Demo => demo::run(context).await,
+            Self::DemoWriter(command) => command.run(context).await,
+            Self::Completions(command) => command.run(context),
+        }
+    }
+}

@@ -1,0 +1,132 @@
+//! `fencepost produce --transactional-id`: all of the input, or none of it.
+
+use std::time::Duration;
+
+use fencepost::protocol::ErrorCode;
+use fencepost::{Client, Prepared, Token, Topic, Transaction, TransactionalProducer};
+use serde_json::json;
+
+use super::Produce;
+use super::feed::Tally;
+use super::interrupts::Interrupts;
+use super::lines::Lines;
+use crate::commands::resolution;
+use crate::context::Context;
+use crate::failure::{Exit, Failure, Result};
+use crate::output::{self, text};
+use crate::token;
+
+/// A person or another program commits a prepared transaction, so it gets the most that a default broker allows.
+const PREPARED_TIMEOUT: Duration = Duration::from_secs(15 * 60);
+
+/// Ctrl-C also ends the program that feeds the pipe, and that end of input may be seen just before the signal.
+const SIGNAL_LAG: Duration = Duration::from_millis(10);
+
+impl Produce {
+    pub(super) async fn in_transaction(
+        &self,
+        context: &Context<'_>,
+        client: &Client,
+        topic: &Topic,
+        id: &str,
+        mut lines: Lines,
+    ) -> Result {
+        let producer = self.init(context, client, id).await?;
+        let transaction = producer.begin().await?;
+        let (mut interrupts, mut tally) = (Interrupts::catch()?, Tally::default());
+        let writing = async {
+            self.shape.feed(&mut lines, &mut tally, async |record| transaction.send(topic, record).await).await?;
+            let (flushed, ..) = tokio::join!(transaction.flush(), tally.settle(), tokio::time::sleep(SIGNAL_LAG));
+            tally.check().and(flushed.map_err(Failure::from))
+        };
+        let written = interrupts.during(writing).await.flatten();
+        if let Err(failure) = written {
+            return Err(abandon(context, id, transaction, failure, &mut interrupts).await);
+        }
+        if self.prepare {
+            return hand_over(context, transaction.prepare().await?).await;
+        }
+
+        let cut_short = |_| Failure::new(Exit::Unknown, "interrupted during the commit, which may have succeeded");
+        let committed = interrupts.during(transaction.commit()).await.map_err(cut_short)?;
+        committed.map_err(|error| not_committed(context, id, error))?;
+        let line = format!("committed {} to {:?}", text::count(tally.stored, "record"), topic.name());
+        context.output.result(line, &json!({ "topic": topic.name(), "records": tally.stored, "outcome": "committed" }));
+        if let Ok(Err(error)) = interrupts.during(producer.wait_for_markers()).await {
+            output::warn(error);
+        }
+        Ok(())
+    }
+
+    async fn init(&self, context: &Context<'_>, client: &Client, id: &str) -> Result<TransactionalProducer> {
+        let mut builder = TransactionalProducer::builder(client, id).delivery_timeout(context.timeout());
+        if self.prepare {
+            builder = builder.transaction_timeout(PREPARED_TIMEOUT);
+        }
+        builder = builder.config(&context.config);
+        if let Some(timeout) = self.transaction_timeout {
+            builder = builder.transaction_timeout(timeout);
+        }
+        if let Some(codec) = self.compression {
+            builder = builder.compression(codec);
+        }
+        builder.init().await.map_err(|error| match error.code() {
+            Some(ErrorCode::INVALID_TRANSACTION_TIMEOUT) => {
+                Failure::from(error).hint("give a lower --transaction-timeout")
+            }
+            _ => before_commit(error.into()),
+        })
+    }
+}
+
+/// No commit was sent, so whatever else is in doubt, the outcome is not.
+fn before_commit(failure: Failure) -> Failure {
+    Failure { exit: if failure.exit == Exit::BadInput { Exit::BadInput } else { Exit::Failed }, ..failure }
+}
+
+async fn abandon(
+    context: &Context<'_>,
+    id: &str,
+    transaction: Transaction,
+    failure: Failure,
+    interrupts: &mut Interrupts,
+) -> Failure {
+    let failure = before_commit(failure);
+    match interrupts.during(transaction.abort()).await.and_then(|aborted| Ok(aborted?)) {
+        Ok(()) => failure.hint("the transaction is aborted: readers of committed records see none of the input"),
+        Err(stuck) => failure
+            .hint(format!("none of the input is committed, but the abort did not go through: {}", stuck.message))
+            .hint(format!("if readers are held back, this frees them: {}", context.command("fence", id))),
+    }
+}
+
+async fn hand_over(context: &Context<'_>, prepared: Prepared) -> Result {
+    let token = prepared.token().clone();
+    context.output.result(&token, &json!({ "token": token.to_string() }));
+    if context.output.is_broken() {
+        let failure = Failure::new(Exit::Failed, "cannot write the token to standard output");
+        return Err(match prepared.abort().await {
+            Ok(()) => failure.hint("nobody could commit the transaction without it, so it is aborted"),
+            Err(error) => failure.hint(error.to_string()).hint(context.command("abort", &token.to_string())),
+        });
+    }
+    output::note(format_args!("prepared {}", token::summary(&token)));
+    if !token.is_empty() {
+        output::note(format_args!("the broker aborts it after {}; to commit it:", text::moment(token.expires_at())));
+        output::note(format_args!("  {}", context.command("commit", &token.to_string())));
+    }
+    Ok(())
+}
+
+fn not_committed(context: &Context<'_>, id: &str, error: fencepost::Error) -> Failure {
+    let token = Token::from_error(&error).map(Token::to_string);
+    if let Some(mut document) = resolution::document_of_error(id, &error) {
+        document["token"] = token.clone().into();
+        context.output.document_if_none(&document);
+    }
+    match (Failure::from(error), token) {
+        (failure, Some(token)) if failure.exit == Exit::Unknown => failure
+            .hint(format!("do not write the input again; this settles it: {}", context.command("commit", &token))),
+        (failure, _) => failure,
+    }
+}

@@ -1,0 +1,101 @@
+//! `fencepost status`.
+
+use std::collections::HashMap;
+use std::time::{SystemTime, UNIX_EPOCH};
+
+use anstyle::Style;
+use clap::Args;
+use fencepost::{Finding, Outcome, Resolution, Token, resume};
+use serde_json::{Value, json};
+
+use super::resolution;
+use crate::context::Context;
+use crate::failure::{Exit, Failure, Result};
+use crate::output::{STRONG, Table, text};
+use crate::token;
+
+pub(super) const EXAMPLES: &str = "Example:\n  fencepost status @token";
+
+#[derive(Debug, Args)]
+pub(crate) struct Status {
+    #[arg(help = token::HELP)]
+    token: String,
+}
+
+impl Status {
+    pub(super) async fn run(self, context: &Context<'_>) -> Result {
+        let token = token::read(&self.token)?;
+        let resolution = resume(&context.connect().await?, &token).status().await?;
+        context.output.result(describe(&token, &resolution), &document(&token, &resolution));
+        let exit = match resolution.outcome() {
+            Outcome::Committed | Outcome::Aborted | Outcome::Open => return Ok(()),
+            Outcome::Torn => Exit::NeedsPerson,
+            _ => Exit::Unknown,
+        };
+        Err(Failure::new(exit, format!("transaction {:?}: {resolution}", token.transactional_id())))
+    }
+}
+
+/// What each of the token's partitions shows, in the token's order.
+fn findings(token: &Token, resolution: &Resolution) -> Vec<Option<Finding>> {
+    let found = resolution.partitions().iter().map(|found| ((found.topic(), found.partition()), found.finding()));
+    let found: HashMap<_, _> = found.collect();
+    token.partitions().iter().map(|written| found.get(&(written.topic(), written.partition())).copied()).collect()
+}
+
+fn describe(token: &Token, resolution: &Resolution) -> String {
+    let mut facts = vec![
+        ("Holds", token::summary(token)),
+        ("Outcome", resolution.to_string()),
+        (
+            "Writer",
+            format!(
+                "producer id {}, epoch {}, protocol {}",
+                token.producer_id(),
+                token.producer_epoch(),
+                token.protocol()
+            ),
+        ),
+        ("Cluster", token.cluster_id().to_owned()),
+        ("Prepared", text::moment(token.prepared_at())),
+    ];
+    if resolution.outcome() == Outcome::Open {
+        facts.push(("Times out", text::moment(token.expires_at())));
+    }
+    let line = |(name, fact): &(&str, String)| format!("{STRONG}{name:<11}{STRONG:#}{}", text::harmless(fact));
+    let facts = facts.iter().map(line).collect::<Vec<_>>().join("\n");
+
+    let mut table = Table::new(["TOPIC", "PARTITION", "OFFSETS", "RECORDS", "LOG"]);
+    for (written, finding) in token.partitions().iter().zip(findings(token, resolution)) {
+        let offsets = written.offsets().map_or("-".to_owned(), |range| format!("{}-{}", range.start(), range.end()));
+        let finding = finding.map_or("-".to_owned(), |finding| finding.to_string());
+        table.row(Style::new(), [&written.topic(), &written.partition(), &offsets, &written.record_count(), &finding]);
+    }
+    if token.partitions().is_empty() { facts } else { format!("{facts}\n\n{table}") }
+}
+
+fn document(token: &Token, resolution: &Resolution) -> Value {
+    let millis =
+        |time: SystemTime| time.duration_since(UNIX_EPOCH).ok().and_then(|since| u64::try_from(since.as_millis()).ok());
+    let partitions = token.partitions().iter().zip(findings(token, resolution)).map(|(written, finding)| {
+        json!({
+            "topic": written.topic(),
+            "partition": written.partition(),
+            "first_offset": written.offsets().map(|range| *range.start()),
+            "last_offset": written.offsets().map(|range| *range.end()),
+            "records": written.record_count(),
+            "finding": finding.map(|finding| finding.to_string()),
+        })
+    });
+    let mut document = resolution::document(token.transactional_id(), resolution);
+    document["partitions"] = partitions.collect();
+    document["cluster_id"] = token.cluster_id().into();
+    document["producer_id"] = token.producer_id().into();
+    document["producer_epoch"] = token.producer_epoch().into();
+    document["protocol"] = token.protocol().to_string().into();
+    document["records"] = token.record_count().into();
+    document["has_offsets"] = token.has_offsets().into();
+    document["prepared_at_ms"] = millis(token.prepared_at()).into();
+    document["expires_at_ms"] = millis(token.expires_at()).into();
+    document
+}

@@ -1,0 +1,84 @@
+//! What every command starts from: the configuration, and the way to the cluster.
+
+use std::ffi::OsString;
+use std::time::Duration;
+
+use fencepost::{Client, Config, ErrorKind, Topic};
+
+use crate::arguments::{Common, Sources};
+use crate::failure::{Exit, Failure, Result};
+use crate::output::{self, Output, text};
+
+const DEFAULT_SERVERS: &str = "localhost:9092";
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
+
+pub(crate) struct Context<'a> {
+    pub(crate) config: Config,
+    pub(crate) output: &'a Output,
+    servers: Option<String>,
+    timeout: Option<Duration>,
+    sources: Sources,
+}
+
+impl<'a> Context<'a> {
+    pub(crate) fn new(common: Common, sources: Sources, output: &'a Output) -> Result<Self> {
+        let mut config = sources.files.iter().try_fold(Config::new(), Config::with_file)?;
+        for property in &sources.properties {
+            let malformed = || Failure::new(Exit::BadInput, "-X takes KEY=VALUE, and one has no '='");
+            let (key, value) = property.split_once('=').ok_or_else(malformed)?;
+            config = config.set(key, value)?;
+        }
+        config.warnings().iter().for_each(output::warn);
+        let servers = common.bootstrap_server.or_else(|| config.bootstrap_servers().map(str::to_owned));
+        Ok(Self { config, output, servers, timeout: common.timeout, sources })
+    }
+
+    pub(crate) fn timeout(&self) -> Duration {
+        self.timeout.unwrap_or(DEFAULT_TIMEOUT)
+    }
+
+    pub(crate) async fn connect(&self) -> Result<Client> {
+        let builder = Client::builder(self.servers.as_deref().unwrap_or(DEFAULT_SERVERS));
+        let mut builder = builder.timeout(DEFAULT_TIMEOUT).config(&self.config);
+        if let Some(timeout) = self.timeout {
+            builder = builder.timeout(timeout);
+        }
+        builder.connect().await.map_err(|error| match (error.kind(), &self.servers) {
+            (ErrorKind::InvalidInput, _) => error.into(),
+            (_, Some(_)) => {
+                Failure::from(error).hint("check the address, and that a broker listens there in plaintext")
+            }
+            (_, None) => Failure::from(error).hint("name your brokers with -b HOST:PORT"),
+        })
+    }
+
+    /// Looks a topic up, and suggests creating one that is missing.
+    pub(crate) async fn topic(&self, client: &Client, name: &str) -> Result<Topic> {
+        client.topic(name).await.map_err(|error| match error.kind() {
+            ErrorKind::UnknownTopic => {
+                Failure::from(error).hint(format!("to create it: {}", self.command("topic create", name)))
+            }
+            _ => error.into(),
+        })
+    }
+
+    /// A command line for the same cluster, safe to paste. `-X` is left out, because a property may be a secret.
+    pub(crate) fn command(&self, verb: &str, operand: &str) -> String {
+        let mut line = "fencepost".to_owned();
+        let files = self.sources.files.iter().map(|file| ("-F", file.to_string_lossy()));
+        for (flag, value) in self.servers.iter().map(|servers| ("-b", servers.into())).chain(files) {
+            line += &format!(" {flag} {}", text::quoted(&value));
+        }
+        let end_of_flags = if operand.starts_with('-') { " --" } else { "" };
+        format!("{line} {verb}{end_of_flags} {}", text::quoted(operand))
+    }
+
+    /// The flags that give a child process the same cluster and settings.
+    pub(crate) fn flags(&self) -> Vec<OsString> {
+        let servers = self.servers.iter().map(|servers| ("-b", servers.into()));
+        let timeout = self.timeout.map(|timeout| ("--timeout", format!("{}ms", timeout.as_millis()).into()));
+        let files = self.sources.files.iter().map(|file| ("-F", file.into()));
+        let properties = self.sources.properties.iter().map(|property| ("-X", property.into()));
+        servers.chain(timeout).chain(files).chain(properties).flat_map(|(flag, value)| [flag.into(), value]).collect()
+    }
+}

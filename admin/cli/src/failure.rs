@@ -1,0 +1,50 @@
+//! Why a command ends with another exit code than 0.
+
+use fencepost::{Error, ErrorClass, ErrorKind, Outcome};
+
+pub(crate) type Result<T = (), E = Failure> = std::result::Result<T, E>;
+
+/// The exit codes. Scripts depend on them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Exit {
+    Failed = 1,
+    BadInput = 2,
+    NeedsPerson = 3,
+    Unknown = 4,
+    Refused = 5,
+}
+
+#[derive(Debug)]
+pub(crate) struct Failure {
+    pub(crate) exit: Exit,
+    pub(crate) message: String,
+    /// What state things are left in, and what to do next.
+    pub(crate) hints: Vec<String>,
+}
+
+impl Failure {
+    pub(crate) fn new(exit: Exit, message: impl Into<String>) -> Self {
+        Self { exit, message: message.into(), hints: Vec::new() }
+    }
+
+    pub(crate) fn hint(mut self, hint: impl Into<String>) -> Self {
+        self.hints.push(hint.into());
+        self
+    }
+
+    pub(crate) fn at_line(self, line: u64) -> Self {
+        Self { message: format!("line {line}: {}", self.message), ..self }
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        let exit = match (error.outcome(), error.class(), error.kind()) {
+            (Some(Outcome::Committed | Outcome::Aborted | Outcome::Torn), ..) => Exit::NeedsPerson,
+            (Some(Outcome::Unknown), ..) | (_, ErrorClass::OutcomeUnknown, _) => Exit::Unknown,
+            (.., ErrorKind::InvalidInput | ErrorKind::InvalidToken) => Exit::BadInput,
+            _ => Exit::Failed,
+        };
+        Self::new(exit, error.to_string())
+    }
+}

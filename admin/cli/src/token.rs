@@ -1,0 +1,74 @@
+//! A TOKEN argument: the text itself, `@FILE`, or `-` for standard input.
+
+use std::fs::File;
+use std::io::{self, Read};
+
+use fencepost::Token;
+use serde_json::Value;
+
+use crate::failure::{Exit, Failure, Result};
+use crate::output::text;
+
+pub(crate) const HELP: &str = "The token's text, @FILE, or - for standard input";
+
+pub(crate) fn read(argument: &str) -> Result<Token> {
+    let argument = argument.trim();
+    let (source, bytes) = match argument.strip_prefix('@') {
+        Some(path) => (format!("{path:?}"), File::open(path).and_then(bounded)),
+        None if argument == "-" => ("standard input".to_owned(), bounded(io::stdin())),
+        None => return parse(argument).map_err(|failure| suggest_file(failure, argument)),
+    };
+    let bad = |problem: &dyn std::fmt::Display| {
+        Failure::new(Exit::BadInput, format!("cannot read a token from {source}: {problem}"))
+    };
+    let bytes = bytes.map_err(|error| bad(&error))?;
+    parse(&decode(&bytes)).map_err(|failure| bad(&failure.message))
+}
+
+/// What the token's transaction holds, for a plan.
+pub(crate) fn summary(token: &Token) -> String {
+    let (records, partitions) = (token.record_count(), token.partitions().len() as u64);
+    format!(
+        "transaction {:?}, with {} in {}{}",
+        token.transactional_id(),
+        text::count(records, "record"),
+        text::count(partitions, "partition"),
+        if token.has_offsets() { " and a group's offsets" } else { "" }
+    )
+}
+
+fn bounded(source: impl Read) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    source.take(Token::MAX_LEN as u64 + 1).read_to_end(&mut bytes)?;
+    if bytes.len() > Token::MAX_LEN {
+        return Err(io::Error::other(format!("it is over the limit of {} bytes", Token::MAX_LEN)));
+    }
+    Ok(bytes)
+}
+
+/// PowerShell's `>` saves UTF-16.
+fn decode(bytes: &[u8]) -> String {
+    let unit = match bytes {
+        [0xff, 0xfe, ..] | [1..=0x7f, 0, ..] => u16::from_le_bytes,
+        [0xfe, 0xff, ..] | [0, 1..=0x7f, ..] => u16::from_be_bytes,
+        _ => return String::from_utf8_lossy(bytes).into_owned(),
+    };
+    String::from_utf16_lossy(&bytes.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>())
+}
+
+/// Also takes what `produce --prepare --json` prints, and the quoted string that `jq .token` makes of that.
+fn parse(text: &str) -> Result<Token> {
+    let text = text.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}');
+    if text.is_empty() {
+        return Err(Failure::new(Exit::BadInput, "the token is empty; did `produce --prepare` fail?"));
+    }
+    let document = serde_json::from_str::<Value>(text).unwrap_or_default();
+    Ok(document["token"].as_str().or(document.as_str()).unwrap_or(text).parse()?)
+}
+
+fn suggest_file(failure: Failure, argument: &str) -> Failure {
+    if !std::path::Path::new(argument).is_file() {
+        return failure;
+    }
+    failure.hint(format!("to read it from that file, write {}", text::quoted(&format!("@{argument}"))))
+}
