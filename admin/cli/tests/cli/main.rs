@@ -1,0 +1,8 @@
+//! The `fencepost` binary and the admin library, against Apache Kafka. One test binary, so that they share brokers.
+
+mod admin;
+mod ending;
+mod everywhere;
+mod fence;
+mod produce_and_consume;
+mod program;

@@ -1,0 +1,142 @@
+//! `produce` and `consume`.
+
+use std::process::Stdio;
+
+use fencepost_harness::java::{Isolation, NewRecord};
+use fencepost_harness::{Cluster, Flavor, eventually, on_every_broker, patiently, unique};
+use serde_json::{Value, json};
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::process::Command;
+
+use crate::program::{Scratch, command, feed, finish, prepare, run};
+
+on_every_broker! {
+    async fn an_oversized_record_aborts_the_transaction_and_is_named(cluster) {
+        let topic = cluster.topic_with(1).set("max.message.bytes", 2000).create().await;
+        let arguments = ["produce", &topic, "--transactional-id", &unique("import")];
+        // Over the topic's limit, the producer's, and what is read of one line.
+        for (size, limit) in [(5_000, "max.message.bytes"), (1 << 20, "max.request.size"), (9 << 20, "max.request.size")] {
+            let input = format!("a\nb\n{}\nc\n", "x".repeat(size));
+            feed(cluster, &arguments, &input).await.exits(2).says("line 3: ").says(limit).says("is aborted");
+        }
+        feed(cluster, &arguments, "whole\n").await.exits(0);
+        assert_eq!(cluster.committed_values(&topic).await, ["whole"]);
+    }
+}
+
+#[tokio::test]
+async fn lines_become_records_with_keys_headers_and_a_partition() {
+    let cluster = Cluster::shared(Flavor::V2).await;
+    let (topic, file) = (cluster.topic(2).await, Scratch::new("\u{feff}k1\tv\t1\r\n\t\r\nk3\tlast"));
+    let flags =
+        ["--key-separator", r"\t", "--header", "from=a=b", "--partition", "1", "--compression", "ZSTD", "--json"];
+    let ran = run(cluster, &[&["produce", &topic, file.path()], &flags[..]].concat()).await.exits(0);
+    assert_eq!(ran.json(), json!({ "topic": topic, "records": 3 }));
+
+    let records = cluster.committed(&topic).await;
+    let pairs: Vec<_> = records.iter().map(|record| (record.key.clone().unwrap(), record.text())).collect();
+    assert_eq!(pairs, [("k1", "v\t1"), ("", ""), ("k3", "last")].map(|(key, value)| (key.into(), value.to_owned())));
+    assert!(records.iter().all(|r| r.partition == 1 && r.headers == [("from".to_owned(), Some("a=b".into()))]));
+}
+
+#[tokio::test]
+async fn json_lines_carry_records_from_one_topic_to_another_unchanged() {
+    let cluster = Cluster::shared(Flavor::V2).await;
+    let (from, to) = (cluster.topic(2).await, cluster.topic(2).await);
+    let odd = NewRecord::new([0xff, 0]).key("é\n\u{9b}").header("h", "1").null_header("h").timestamp(7).partition(1);
+    cluster.write(&from, [odd, NewRecord::default().partition(1), NewRecord::new("").partition(1)]).await;
+
+    let printed = run(cluster, &["consume", &from, "--until-end", "--json"]).await.exits(0).stdout;
+    assert!(!printed.contains('\u{9b}'));
+    let first = json!({
+        "topic": from, "partition": 1, "offset": 0, "timestamp": 7, "key": "é\n\u{9b}", "value": { "base64": "/wA=" },
+        "headers": [{ "key": "h", "value": "1" }, { "key": "h", "value": null }],
+    });
+    assert_eq!(serde_json::from_str::<Value>(printed.lines().next().unwrap()).unwrap(), first);
+    feed(cluster, &["produce", &to, "--format", "json"], &printed).await.exits(0);
+    assert_eq!(cluster.committed(&to).await, cluster.committed(&from).await);
+}
+
+#[tokio::test]
+async fn a_bad_line_is_named_and_only_a_transaction_takes_back_those_before_it() {
+    let cluster = Cluster::shared(Flavor::V2).await;
+    let (topic, id) = (cluster.topic(1).await, unique("import"));
+    let bad_lines = [r#"{"key": "k"}"#, r#"{"value": 5}"#, r#"{"value": "v", "cents": 5}"#, r#"{"value": "v""#, "[1]"];
+    for bad in bad_lines {
+        let input = format!("{{\"value\": \"a\"}}\n\n{bad}\n");
+        let arguments = ["produce", &topic, "--format", "json", "--transactional-id", &id];
+        feed(cluster, &arguments, &input).await.exits(2).says("line 3: ").says("is aborted");
+    }
+    let plain = feed(cluster, &["produce", &topic, "--key-separator", ":"], "k:b\nk:c\nd\nk:e\n").await;
+    plain.exits(2).says("line 3: it has no key separator").says("stored: 2 lines");
+    assert_eq!(cluster.committed_values(&topic).await, ["b", "c"]);
+}
+
+#[tokio::test]
+async fn ctrl_c_aborts_even_when_the_input_ends_with_it() {
+    let cluster = Cluster::shared(Flavor::V2).await;
+    let topic = cluster.topic(1).await;
+    let arguments = ["produce", &topic, "--transactional-id", &unique("import"), "--transaction-timeout", "15m"];
+    let mut child = command(&cluster.bootstrap(), &arguments).spawn().unwrap();
+    child.stdin.as_mut().unwrap().write_all(b"half\n").await.unwrap();
+    eventually("the record", || async { !cluster.read(&topic, Isolation::ReadUncommitted).await.is_empty() }).await;
+
+    let kill = format!("kill -INT {}", child.id().unwrap());
+    assert!(Command::new("sh").args(["-c", &kill]).status().await.unwrap().success());
+    finish(child).await.exits(1).says("interrupted").says("is aborted");
+    assert!(cluster.committed(&topic).await.is_empty());
+}
+
+#[tokio::test]
+async fn a_token_that_cannot_be_printed_aborts_its_transaction() {
+    let cluster = Cluster::shared(Flavor::V2).await;
+    let topic = cluster.topic(1).await;
+    let arguments = ["produce", &topic, "--transactional-id", &unique("import"), "--prepare"];
+    let (reader, writer) = std::io::pipe().unwrap();
+    drop(reader);
+    let mut child = command(&cluster.bootstrap(), &arguments).stdout(Stdio::from(writer)).spawn().unwrap();
+    child.stdin.as_mut().unwrap().write_all(b"a\n").await.unwrap();
+    finish(child).await.exits(1).says("cannot write the token").says("it is aborted");
+    assert!(cluster.committed(&topic).await.is_empty());
+}
+
+#[tokio::test]
+async fn consume_starts_and_stops_where_it_is_told() {
+    let cluster = Cluster::shared(Flavor::V2).await;
+    let topic = cluster.topic(2).await;
+    let records = [(0, "a"), (0, "b"), (0, "c"), (1, "d")].map(|(index, value)| NewRecord::new(value).partition(index));
+    cluster.write(&topic, records).await;
+    let consume = async |flags: &[&str]| run(cluster, &[&["consume", &topic], flags].concat()).await;
+
+    assert_eq!(consume(&["--partition", "0", "--offset", "1", "--count", "1"]).await.exits(0).stdout, "b\n");
+    assert_eq!(consume(&["--partition", "1", "--until-end"]).await.exits(0).stdout, "d\n");
+    assert_eq!(consume(&["--offset", "end", "--until-end"]).await.exits(0).stdout, "");
+    consume(&["--partition", "2"]).await.exits(1).says("has no partition 2");
+}
+
+#[tokio::test]
+async fn consume_says_when_an_open_transaction_holds_it_back() {
+    let cluster = Cluster::shared(Flavor::V2).await;
+    let topic = cluster.topic(1).await;
+    let token = prepare(cluster, &topic, &unique("billing"), "a\nb\n").await;
+    let held = format!("an open transaction holds back 2 offsets of {topic:?} partition 0, from offset 0");
+    assert_eq!(run(cluster, &["consume", &topic, "--until-end"]).await.exits(0).says(&held).stdout, "");
+    let dirty = run(cluster, &["consume", &topic, "--until-end", "--isolation", "read_uncommitted"]).await.exits(0);
+    assert_eq!((&*dirty.stdout, &*dirty.stderr), ("a\nb\n", ""));
+
+    let mut follower = command(&cluster.bootstrap(), &["consume", &topic, "--count", "2"]).spawn().unwrap();
+    let mut notes = BufReader::new(follower.stderr.take().unwrap()).lines();
+    assert_eq!(patiently("the note", notes.next_line()).await.unwrap(), Some(held));
+    run(cluster, &["commit", &token]).await.exits(0);
+    assert_eq!(finish(follower).await.exits(0).stdout, "a\nb\n");
+}
+
+#[tokio::test]
+async fn a_closed_pipe_ends_consume_quietly() {
+    let cluster = Cluster::shared(Flavor::V2).await;
+    let topic = cluster.topic(1).await;
+    cluster.write(&topic, ["x".repeat(500_000)]).await;
+    let mut child = command(&cluster.bootstrap(), &["consume", &topic]).spawn().unwrap();
+    drop(child.stdout.take());
+    assert_eq!(finish(child).await.exits(0).stderr, "");
+}
