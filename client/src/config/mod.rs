@@ -135,7 +135,11 @@ impl Config {
         let warning = match keys::meaning(key) {
             Meaning::Setting(name, set) => {
                 let unusable = |expected| Unusable::Value { key: name.into(), value: value::shown(value), expected };
-                let caveat = set(&mut self.values, value).map_err(unusable)?;
+                // Quotes are part of a name, as in Java. Around anything else they can only be quotation.
+                let bare = ['"', '\''].into_iter().find_map(|quote| value.strip_prefix(quote)?.strip_suffix(quote));
+                let caveat = set(&mut self.values, value)
+                    .or_else(|expected| bare.map_or(Err(expected), |bare| set(&mut self.values, bare)))
+                    .map_err(unusable)?;
                 // An overridden value takes its caveat with it.
                 self.warnings.retain(|warning| warning.key() != name);
                 caveat.map(|why| ConfigWarning::without_effect(name, why))

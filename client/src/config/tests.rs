@@ -34,6 +34,13 @@ fn java_and_librdkafka_names_give_the_same_producer() {
 }
 
 #[test]
+fn quotes_are_dropped_except_from_names() {
+    let config = Config::new().with_properties("bootstrap.servers=\"a:1\"\nlinger.ms='7'\ngroup.id='g'").unwrap();
+    assert_eq!((config.bootstrap_servers(), config.group_id()), (Some("a:1"), Some("'g'")));
+    assert_eq!(options(&config).linger, Duration::from_millis(7));
+}
+
+#[test]
 fn a_message_timeout_of_zero_is_no_limit() {
     let config = Config::librdkafka().set("message.timeout.ms", "0").unwrap();
     assert!(options(&config).checked().unwrap().delivery_timeout > Duration::from_secs(20 * 86_400));
