@@ -32,7 +32,9 @@ pub(crate) struct Parsed {
     _topic: IgnoredAny,
     #[serde(default, rename = "offset")]
     _offset: IgnoredAny,
+    #[serde(default, deserialize_with = "whole")]
     pub(crate) partition: Option<i32>,
+    #[serde(default, deserialize_with = "whole")]
     pub(crate) timestamp: Option<i64>,
     #[serde(default)]
     pub(crate) key: Data<'static>,
@@ -101,5 +103,27 @@ impl<'de> Deserialize<'de> for Data<'_> {
             }
         };
         Ok(Self(Some(bytes.into())))
+    }
+}
+
+/// Tools that hold every number as a float write `7.0` for 7.
+fn whole<'de, D: Deserializer<'de>, T: TryFrom<i64>>(deserializer: D) -> Result<Option<T>, D::Error> {
+    let Some(value) = Option::<Value>::deserialize(deserializer)? else { return Ok(None) };
+    let exact = value.as_f64().filter(|float| float.fract() == 0.0 && float.abs() < 2_f64.powi(53));
+    let number = value.as_i64().or(exact.map(|float| float as i64)).and_then(|number| T::try_from(number).ok());
+    let wrong = || D::Error::custom("a partition, or a timestamp in milliseconds, must be a whole number");
+    number.map(Some).ok_or_else(wrong)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_whole_number_may_have_a_point_but_no_fraction() {
+        let parsed = Parsed::from_line(br#"{"value": null, "partition": 2.0, "timestamp": 1.7e12}"#).unwrap();
+        assert_eq!((parsed.partition, parsed.timestamp), (Some(2), Some(1_700_000_000_000)));
+        let seconds = Parsed::from_line(br#"{"value": null, "timestamp": 1700000000.5}"#).unwrap_err();
+        assert!(seconds.contains("in milliseconds"), "{seconds}");
     }
 }

@@ -1,8 +1,11 @@
 //! `commit`, `abort`, `status` and `demo`.
 
 use fencepost_harness::java::{Isolation, JavaProducer};
-use fencepost_harness::{Cluster, Flavor, Proxy, on_every_broker, unique};
+use fencepost_harness::{Cluster, Flavor, Proxy, Wire, on_every_broker, unique};
 use fencepost_protocol::messages::end_txn::EndTxnRequest;
+use fencepost_protocol::messages::write_txn_markers::{
+    WritableTxnMarker, WritableTxnMarkerTopic, WriteTxnMarkersRequest,
+};
 use serde_json::json;
 
 use crate::program::{Scratch, feed, prepare, run, run_at};
@@ -136,4 +139,26 @@ async fn an_unanswered_commit_exits_4_with_the_token_that_settles_it() {
     assert_eq!(unknown["outcome"], "unknown");
     run(cluster, &["commit", unknown["token"].as_str().unwrap()]).await.exits(0);
     assert_eq!(cluster.committed_values(&topic).await, ["a"]);
+}
+
+#[tokio::test]
+async fn a_torn_transaction_exits_3() {
+    let cluster = Cluster::shared(Flavor::V1).await;
+    let topic = cluster.topic(2).await;
+    let lines = format!("{}\n{}\n", json!({ "partition": 0, "value": "a" }), json!({ "partition": 1, "value": "b" }));
+    let arguments = ["produce", &topic, "--format", "json", "--transactional-id", &unique("billing"), "--prepare"];
+    let token = feed(cluster, &arguments, &lines).await.exits(0).stdout;
+    let writer = run(cluster, &["status", &token, "--json"]).await.exits(0).json();
+
+    let abort_of_one_partition = WritableTxnMarker::default()
+        .producer_id(writer["producer_id"].as_i64().unwrap())
+        .producer_epoch(writer["producer_epoch"].as_i64().unwrap() as i16)
+        .topics(vec![WritableTxnMarkerTopic::default().name(&topic).partition_indexes(vec![0])]);
+    let mut leader = Wire::to_leader(&cluster.bootstrap(), &topic, 0).await;
+    leader.call(1, &WriteTxnMarkersRequest::default().markers(vec![abort_of_one_partition])).await;
+
+    for verb in ["commit", "status"] {
+        assert_eq!(run(cluster, &[verb, &token, "--json"]).await.exits(3).json()["outcome"], "torn");
+    }
+    assert_eq!(cluster.committed_values(&topic).await, ["b"]);
 }

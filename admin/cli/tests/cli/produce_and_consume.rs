@@ -27,7 +27,7 @@ on_every_broker! {
 #[tokio::test]
 async fn lines_become_records_with_keys_headers_and_a_partition() {
     let cluster = Cluster::shared(Flavor::V2).await;
-    let (topic, file) = (cluster.topic(2).await, Scratch::new("\u{feff}k1\tv\t1\r\n\t\r\nk3\tlast"));
+    let (topic, file) = (cluster.topic(2).await, Scratch::new("\u{feff}k1\tv\t1\r\n\t\r\n\r\n  \nk3\tlast"));
     let flags =
         ["--key-separator", r"\t", "--header", "from=a=b", "--partition", "1", "--compression", "ZSTD", "--json"];
     let ran = run(cluster, &[&["produce", &topic, file.path()], &flags[..]].concat()).await.exits(0);

@@ -79,7 +79,10 @@ impl Shape {
         {
             let bad = |problem: String| Failure::new(Exit::BadInput, problem).at_line(number);
             let sent = match self.format {
-                Format::Text => send(self.placed(self.split(line).map_err(bad)?.headers(&common), None)).await,
+                Format::Text => match self.split(line).map_err(bad)? {
+                    Some(record) => send(self.placed(record.headers(&common), None)).await,
+                    None => continue,
+                },
                 Format::Json if line.trim_ascii().is_empty() => continue,
                 Format::Json => {
                     let expected = r#"each line is one object, such as {"key": "k", "value": "v"}"#;
@@ -107,11 +110,14 @@ impl Shape {
         Ok(())
     }
 
-    fn split<'a>(&self, line: &'a [u8]) -> Result<Record<'a>, String> {
-        let Some(separator) = &self.key_separator else { return Ok(Record::new(line)) };
-        let at = line.windows(separator.len()).position(|window| window == separator.as_bytes());
-        let at = at.ok_or_else(|| format!("it has no key separator {separator:?}"))?;
-        Ok(Record::new(&line[at + separator.len()..]).key(&line[..at]))
+    /// A blank line is an empty value, but where lines have keys it is no record at all.
+    fn split<'a>(&self, line: &'a [u8]) -> Result<Option<Record<'a>>, String> {
+        let Some(separator) = &self.key_separator else { return Ok(Some(Record::new(line))) };
+        match line.windows(separator.len()).position(|window| window == separator.as_bytes()) {
+            Some(at) => Ok(Some(Record::new(&line[at + separator.len()..]).key(&line[..at]))),
+            None if line.trim_ascii().is_empty() => Ok(None),
+            None => Err(format!("it has no key separator {separator:?}")),
+        }
     }
 
     fn placed<'a>(&self, record: Record<'a>, own: Option<i32>) -> Record<'a> {
