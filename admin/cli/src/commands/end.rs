@@ -34,7 +34,8 @@ pub(super) enum Ending {
 #[derive(Debug, Args)]
 #[command(group(ArgGroup::new("transaction").required(true)))]
 pub(crate) struct End {
-    #[arg(help = token::HELP, group = "transaction", conflicts_with_all = ["producer_id", "producer_epoch", "protocol"])]
+    #[arg(help = token::HELP, group = "transaction")]
+    #[arg(conflicts_with_all = ["producer_id", "producer_epoch", "protocol"])]
     token: Option<String>,
     /// Without a token: the id whose open transaction is meant
     #[arg(long, value_name = "ID", group = "transaction", value_parser = NonEmptyStringValueParser::new())]

@@ -4,7 +4,13 @@ use fencepost::{Error, ErrorClass, Outcome, PartitionFinding, Resolution};
 use serde_json::{Value, json};
 
 pub(super) fn document(transactional_id: &str, resolution: &Resolution) -> Value {
-    let partition = |found: &PartitionFinding| json!({ "topic": found.topic(), "partition": found.partition(), "finding": found.finding().to_string() });
+    let partition = |found: &PartitionFinding| {
+        json!({
+            "topic": found.topic(),
+            "partition": found.partition(),
+            "finding": found.finding().to_string(),
+        })
+    };
     json!({
         "transactional_id": transactional_id,
         "outcome": resolution.outcome().to_string(),

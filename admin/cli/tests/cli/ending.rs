@@ -101,7 +101,14 @@ async fn looking_and_being_refused_leave_the_transaction_open() {
     }
     let status = run(cluster, &["status", &token, "--json"]).await.exits(0).json();
     assert_eq!((&status["outcome"], &status["transactional_id"]), (&json!("open"), &json!(id)));
-    let written = json!({ "topic": topic, "partition": 0, "first_offset": 0, "last_offset": 1, "records": 2, "finding": "unmarked" });
+    let written = json!({
+        "topic": topic,
+        "partition": 0,
+        "first_offset": 0,
+        "last_offset": 1,
+        "records": 2,
+        "finding": "unmarked",
+    });
     assert_eq!(status["partitions"], json!([written]));
 
     run(cluster, &["commit", &token]).await.exits(0);

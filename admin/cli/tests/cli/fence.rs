@@ -25,7 +25,13 @@ async fn a_mistyped_id_fails_alone_and_is_not_created() {
     prepare(cluster, &topic, &id, "a\n").await;
     let rows = run(cluster, &["fence", &typo, &id, "--yes", "--json"]).await.exits(1).says("--create").json();
     let error = format!("transactional id {typo:?} does not exist");
-    let refused = json!({ "transactional_id": typo, "fenced": false, "producer_id": null, "producer_epoch": null, "error": error });
+    let refused = json!({
+        "transactional_id": typo,
+        "fenced": false,
+        "producer_id": null,
+        "producer_epoch": null,
+        "error": error,
+    });
     assert_eq!((&rows[0], &rows[1]["fenced"]), (&refused, &json!(true)));
     run(cluster, &["fence", &typo, "--yes"]).await.exits(1).says("does not exist");
 }

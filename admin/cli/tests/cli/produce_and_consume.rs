@@ -15,7 +15,8 @@ on_every_broker! {
         let topic = cluster.topic_with(1).set("max.message.bytes", 2000).create().await;
         let arguments = ["produce", &topic, "--transactional-id", &unique("import")];
         // Over the topic's limit, the producer's, and what is read of one line.
-        for (size, limit) in [(5_000, "max.message.bytes"), (1 << 20, "max.request.size"), (9 << 20, "max.request.size")] {
+        let sizes = [(5_000, "max.message.bytes"), (1 << 20, "max.request.size"), (9 << 20, "max.request.size")];
+        for (size, limit) in sizes {
             let input = format!("a\nb\n{}\nc\n", "x".repeat(size));
             feed(cluster, &arguments, &input).await.exits(2).says("line 3: ").says(limit).says("is aborted");
         }
