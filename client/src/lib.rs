@@ -44,7 +44,10 @@ pub mod seam {
     pub use crate::error::Compose;
     pub use crate::jobs::{Jobs, side_by_side};
     pub use crate::network::{Address, Connection, Link, Links, Pending};
-    pub use crate::producer::{Admit, Engine, Errand, Identity, Inlet, Options, PartitionKey, Renew, Report, Session, Written};
+    pub use crate::producer::{
+        Admit, Engine, Errand, Identity, Inlet, Options, PartitionKey, Renew, Report, Session, StoredRecord, Written,
+        is_usable,
+    };
     pub use crate::routing::{Call, Coordinator, Route};
     pub use crate::runtime::{Runtime, WallClock, alarm, bounded, lock, millis};
     pub use crate::settings::Settings;

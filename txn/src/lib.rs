@@ -4,16 +4,28 @@
 
 #![forbid(unsafe_code)]
 
+mod cache;
 mod coordinator;
+mod inquiry;
 mod producer;
 mod protocol;
 mod resolution;
 mod resume;
+mod salvage;
+mod sink;
+mod source;
+mod stored;
 mod token;
 mod witness;
 
+pub use cache::{CachedProducer, ProducerCache};
 pub use producer::{Prepared, Transaction, TransactionWriter, TransactionalProducer, TransactionalProducerBuilder};
 pub use protocol::Protocol;
 pub use resolution::{Evidence, Finding, PartitionFinding, Resolution};
 pub use resume::{Resume, ResumeById, resume, resume_by_id};
+pub use salvage::{Salvage, Salvaged, salvage};
+pub use sink::{CheckpointSink, CheckpointSinkBuilder, OnAborted, Recovered, SinkState};
+pub use source::{
+    Boundary, Offered, PositionStore, SequencedShard, SourceWriter, SourceWriterBuilder, TransactionSizes,
+};
 pub use token::{Token, TokenPartition};

@@ -71,6 +71,6 @@ pub fn configure_batching(options: &mut Options, config: &Config) {
     if values.ignore_keys == Some(true) {
         options.partitioner = partitioners::keyless();
     } else if let Some(partitioner) = &values.partitioner {
-        options.partitioner = partitioner.clone();
+        options.partitioner = partitioner.rule.clone();
     }
 }

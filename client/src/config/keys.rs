@@ -8,10 +8,10 @@ use super::partitioners;
 use super::value::{Expected, bytes, choice, kibibytes, millis, millis_or_unlimited, name, positive_millis, switch};
 use crate::consumer::{Isolation, OutOfRange};
 use crate::network::Address;
-use crate::producer::{Acks, Partitioner};
+use crate::producer::Acks;
 
 /// What has been set, under the names of the builders' methods. None of it is secret.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Values {
     pub(super) bootstrap_servers: Option<String>,
     pub(super) client_id: Option<String>,
@@ -37,7 +37,7 @@ pub(super) struct Values {
     pub(super) buffer_bytes: Option<usize>,
     pub(super) send_timeout: Option<Duration>,
     pub(super) delivery_timeout: Option<Duration>,
-    pub(super) partitioner: Option<Partitioner>,
+    pub(super) partitioner: Option<partitioners::Named>,
     pub(super) ignore_keys: Option<bool>,
     pub(super) transactional_id: Option<String>,
     pub(super) transaction_timeout: Option<Duration>,

@@ -57,6 +57,13 @@ enum Unusable {
     Secured { key: String },
 }
 
+/// Two are equal if they set the same things to the same values, in whatever order and under whichever names.
+impl PartialEq for Config {
+    fn eq(&self, other: &Self) -> bool {
+        self.values == other.values
+    }
+}
+
 impl Config {
     /// No settings. Every builder keeps its defaults, and keys go to the partitions that the Java client chooses.
     pub fn new() -> Self {
@@ -65,7 +72,8 @@ impl Config {
 
     /// As [`new`](Self::new), with librdkafka's default partitioner, so that keys stay where librdkafka put them.
     pub fn librdkafka() -> Self {
-        Self { values: Values { partitioner: Some(Partitioner::librdkafka()), ..Values::default() }, ..Self::default() }
+        let partitioner = Some(partitioners::Named::new("consistent_random", Partitioner::librdkafka()));
+        Self { values: Values { partitioner, ..Values::default() }, ..Self::default() }
     }
 
     /// Sets one key. White space around the key and the value is ignored.

@@ -5,8 +5,27 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use super::value::{Expected, choice};
 use crate::producer::Partitioner;
 
+/// A partitioner and the name that chose it, by which two settings are compared.
+#[derive(Clone, Debug)]
+pub(super) struct Named {
+    name: String,
+    pub(super) rule: Partitioner,
+}
+
+impl Named {
+    pub(super) fn new(name: &str, rule: Partitioner) -> Self {
+        Self { name: name.to_ascii_lowercase(), rule }
+    }
+}
+
+impl PartialEq for Named {
+    fn eq(&self, other: &Self) -> bool {
+        self.name == other.name
+    }
+}
+
 /// A value of librdkafka's `partitioner`.
-pub(super) fn of_librdkafka(text: &str) -> Result<Partitioner, Expected> {
+pub(super) fn of_librdkafka(text: &str) -> Result<Named, Expected> {
     // The rules without `_random` hash a null key as an empty one. The CRC-32 of nothing is 0.
     let (crc32, murmur2) = (Partitioner::librdkafka(), Partitioner::java());
     let consistent = Partitioner::custom(move |topic, key, count| crc32.partition(topic, key, count).or(Some(0)));
@@ -23,10 +42,11 @@ pub(super) fn of_librdkafka(text: &str) -> Result<Partitioner, Expected> {
             (&["fnv1a_random"], Partitioner::custom(|_, key, count| Some(fnv1a(key?, count)))),
         ],
     )
+    .map(|rule| Named::new(text, rule))
 }
 
 /// A value of Java's `partitioner.class`. Any other class is refused, since ignoring it would move keys.
-pub(super) fn of_java(class: &str) -> Result<Partitioner, Expected> {
+pub(super) fn of_java(class: &str) -> Result<Named, Expected> {
     let turn = AtomicU32::new(0);
     let in_turn = move |_: &str, _: Option<&[u8]>, count: i32| {
         Some((turn.fetch_add(1, Ordering::Relaxed) % count.unsigned_abs()) as i32)
@@ -37,7 +57,9 @@ pub(super) fn of_java(class: &str) -> Result<Partitioner, Expected> {
         (&["RoundRobinPartitioner"], Partitioner::custom(in_turn)),
         (&["UniformStickyPartitioner"], keyless()),
     ];
-    choice(name, &known).map_err(|known| format!("{known}; write any other rule with Partitioner::custom"))
+    choice(name, &known)
+        .map(|rule| Named::new(name, rule))
+        .map_err(|known| format!("{known}; write any other rule with Partitioner::custom"))
 }
 
 /// Leaves every record free.

@@ -79,7 +79,7 @@ pub enum ErrorKind {
     Closed,
     /// An argument or a setting is not valid.
     InvalidInput,
-    /// A token is damaged, of a newer format, or from another cluster.
+    /// A token or other stored state is damaged, of a newer format, or from another cluster.
     InvalidToken,
     /// The broker or this build cannot do what was asked.
     Unsupported,
@@ -89,6 +89,10 @@ pub enum ErrorKind {
     OffsetOutOfRange,
     /// The state of a transaction forbids the call, or it ended otherwise than asked.
     Transaction,
+    /// A safety check refused the call. Nothing was changed.
+    Refused,
+    /// Records that were to be republished are no longer in the log.
+    Lost,
     /// The broker refused for another reason. [`Error::code`] tells which.
     Broker,
 }

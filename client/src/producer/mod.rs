@@ -19,6 +19,7 @@ mod record;
 mod sender;
 mod sequencer;
 mod session;
+mod stored;
 
 use std::sync::Arc;
 
@@ -30,6 +31,7 @@ pub use options::{Acks, Options};
 pub use partitioner::Partitioner;
 pub use record::{Destination, Record};
 pub use session::{Admit, Errand, Identity, PartitionKey, Renew, Report, Session, Written};
+pub use stored::StoredRecord;
 
 use crate::client::Client;
 use crate::error::Result;
@@ -78,4 +80,9 @@ impl Producer {
     fn inlet(&self) -> &Inlet {
         &self.inlet
     }
+}
+
+/// Whether the producer still takes records: nobody has closed it, and its task lives.
+pub fn is_usable(producer: &Producer) -> bool {
+    producer.inlet.check().is_ok()
 }

@@ -2,6 +2,7 @@
 
 mod enlist;
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -34,6 +35,8 @@ pub(crate) struct Line {
     coordinator: Coordinator,
     /// The cluster's `transaction.version`, and when it was read. Nothing tells a client that it has changed.
     level: Mutex<Option<(i16, Instant)>>,
+    /// An InitProducerId went unanswered. If it arrives, it aborts whatever is open then.
+    pub(crate) stray_init: AtomicBool,
 }
 
 /// Which way a transaction is to end.
@@ -80,7 +83,13 @@ impl Line {
             return Err(Error::new(ErrorKind::InvalidInput, BadId { length: transactional_id.len() }));
         }
         let coordinator = Coordinator::of_transaction(transactional_id);
-        Ok(Self { client: client.clone(), lane: client.next_lane(), coordinator, level: Mutex::default() })
+        Ok(Self {
+            client: client.clone(),
+            lane: client.next_lane(),
+            coordinator,
+            level: Mutex::default(),
+            stray_init: false.into(),
+        })
     }
 
     pub(crate) fn id(&self) -> &str {
@@ -124,7 +133,9 @@ impl Line {
             .producer_epoch(epoch);
         // Before v3 the current identity is left out, and the request would take the id back from a successor.
         let mut call = self.call(deadline).versions(if current.is_some() { 3..=5 } else { 0..=5 });
-        let response = call.ask(self.route(), &request, |response| response.error).await.map_err(fencing)?;
+        let response = call.ask(self.route(), &request, |response| response.error).await;
+        self.stray_init.fetch_or(call.unanswered(), Ordering::Relaxed);
+        let response = response.map_err(fencing)?;
         tracing::debug!(id = ?self.id(), producer_id = response.producer_id, epoch = response.producer_epoch, "new epoch");
         Ok(Identity { id: response.producer_id, epoch: response.producer_epoch })
     }

@@ -57,6 +57,10 @@ impl TransactionalProducerBuilder {
         self.start().await.map_err(|error: Error| error.during(operation))
     }
 
+    pub(crate) fn with_options(self, options: &Options) -> Self {
+        Self { options: options.clone(), ..self }
+    }
+
     async fn start(self) -> Result<TransactionalProducer> {
         let line = Arc::new(Line::new(&self.client, &self.transactional_id)?);
         // Settings are checked before anybody is fenced.

@@ -17,6 +17,7 @@ mod epoch;
 mod transaction;
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use fencepost_client::seam::Compose;
 use fencepost_client::{Client, Error, Result};
@@ -83,6 +84,11 @@ impl TransactionalProducer {
     /// runtime lives; what is left open then holds readers back until the broker's timeout.
     pub async fn close(self) -> Result<()> {
         self.mailbox.ask(|deadline, reply| Command::Close { deadline, reply }).await
+    }
+
+    /// Whether an InitProducerId went unanswered, which may still abort one of its transactions.
+    pub(crate) fn has_stray_init(&self) -> bool {
+        self.mailbox.line.stray_init.load(Ordering::Relaxed)
     }
 }
 

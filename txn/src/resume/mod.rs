@@ -7,13 +7,13 @@ use std::time::Duration;
 
 use fencepost_client::seam::{Compose, Internals, bounded};
 use fencepost_client::{Client, Error, ErrorClass, ErrorKind, Outcome, Result};
+use snafu::Snafu;
 use tokio::time::Instant;
 
 pub use by_id::{ResumeById, resume_by_id};
 pub(crate) use judge::{Word, judge};
 
 use crate::coordinator::{Decision, Described, Line, Phase};
-use crate::token::BadToken;
 use crate::witness::{POLLING, Patience, examine};
 use crate::{Evidence, Finding, Protocol, Resolution, Token};
 
@@ -46,6 +46,13 @@ pub struct Resume {
     client: Client,
     token: Token,
     timeout: Duration,
+}
+
+#[derive(Debug, Snafu)]
+#[snafu(display("the token is from cluster {theirs:?}, and this is cluster {ours:?}"))]
+struct OtherCluster {
+    theirs: String,
+    ours: String,
 }
 
 impl Resume {
@@ -109,7 +116,8 @@ impl Resume {
         let ours = self.client.runtime().within(deadline, self.client.cluster_id()).await;
         let ours = ours.unwrap_or_else(|| Err(Error::timed_out(self.timeout, None)))?;
         if ours != self.token.cluster_id() {
-            return Err(BadToken::OtherCluster { theirs: self.token.cluster_id().to_owned(), ours }.into());
+            let other = OtherCluster { theirs: self.token.cluster_id().to_owned(), ours };
+            return Err(Error::new(ErrorKind::InvalidToken, other));
         }
         Ok((Line::new(&self.client, self.token.transactional_id())?, deadline))
     }

@@ -1,7 +1,6 @@
 //! What it takes to end a transaction from another process.
 
 mod binary;
-mod text;
 
 use std::fmt;
 use std::ops::RangeInclusive;
@@ -9,11 +8,12 @@ use std::str::FromStr;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use fencepost_client::seam::{Compose, Identity};
-use fencepost_client::{Error, ErrorKind, Result};
+use fencepost_client::seam::Identity;
+use fencepost_client::{Error, Result};
 use fencepost_protocol::Uuid;
-use snafu::Snafu;
 
+use self::binary::FORMAT;
+use crate::stored::{self, serde_as_text};
 use crate::{Protocol, Resolution};
 
 /// A prepared transaction's name and contents: enough to commit it, and to prove from the log what became of it.
@@ -48,38 +48,18 @@ pub struct TokenPartition {
     pub(crate) records: u64,
 }
 
-#[derive(Debug, PartialEq, Snafu)]
-pub(crate) enum BadToken {
-    #[snafu(display("this is not a fencepost token; one in text form starts with {:?}", text::PREFIX))]
-    Foreign,
-    #[snafu(display("the token is damaged: {flaw}; use the copy that was saved, whole"))]
-    Damaged { flaw: &'static str },
-    #[snafu(display("the token has format {version}, which is newer than this release of fencepost reads"))]
-    Newer { version: u8 },
-    #[snafu(display("the token is over the limit of {} bytes", Token::MAX_LEN))]
-    TooLong,
-    #[snafu(display("the token is from cluster {theirs:?}, and this is cluster {ours:?}"))]
-    OtherCluster { theirs: String, ours: String },
-}
-
-impl From<BadToken> for Error {
-    fn from(bad: BadToken) -> Self {
-        Error::new(ErrorKind::InvalidToken, bad)
-    }
-}
-
 impl Token {
     /// The longest token that is read, in either form. It leaves room for over a million partitions.
-    pub const MAX_LEN: usize = 64 << 20;
+    pub const MAX_LEN: usize = stored::MAX_LEN;
 
     /// Reads the byte form. Anything but a whole, unchanged token is an error of kind `InvalidToken`.
     pub fn from_bytes(bytes: &[u8]) -> Result<Self> {
-        Ok(Self(Arc::new(binary::decode(bytes)?)))
+        Ok(Self(Arc::new(FORMAT.open(bytes, binary::read)?)))
     }
 
     /// The byte form.
     pub fn to_bytes(&self) -> Vec<u8> {
-        binary::encode(&self.0)
+        FORMAT.seal(|out| binary::write(&self.0, out))
     }
 
     /// The token of the transaction that this error failed to end, with which to [`resume`](crate::resume) it.
@@ -178,7 +158,7 @@ impl TokenPartition {
 /// Writes the text form.
 impl fmt::Display for Token {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&text::encode(&self.to_bytes()))
+        f.write_str(&FORMAT.to_text(&self.to_bytes()))
     }
 }
 
@@ -187,12 +167,15 @@ impl FromStr for Token {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
-        Self::from_bytes(&text::decode(text.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}'))?)
+        Self::from_bytes(&FORMAT.read_text(text)?)
     }
 }
 
+serde_as_text!(Token);
+
 #[cfg(test)]
 mod tests {
+    use fencepost_client::ErrorKind;
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
 
@@ -249,8 +232,8 @@ mod tests {
     fn a_newer_format_is_told_from_damage() {
         let mut bytes = sample().to_bytes();
         bytes[3] = 2;
-        assert!(matches!(binary::decode(&bytes), Err(BadToken::Damaged { .. })));
-        assert_eq!(binary::decode(&with_checksum(bytes)), Err(BadToken::Newer { version: 2 }));
+        assert!(Token::from_bytes(&bytes).unwrap_err().to_string().contains("is damaged"));
+        assert!(Token::from_bytes(&with_checksum(bytes)).unwrap_err().to_string().contains("format 2, which is newer"));
     }
 
     fn with_checksum(mut bytes: Vec<u8>) -> Vec<u8> {

@@ -1,0 +1,307 @@
+//! Republishing a prepared transaction that the broker aborted.
+//!
+//! The copies and a receipt are one transaction, under a transactional id that follows from the token. Taking that id
+//! ends any rival's attempt, and the receipt is looked for after that, so at most one attempt ever commits.
+
+mod originals;
+
+use std::pin::Pin;
+use std::time::Duration;
+
+use fencepost_client::seam::{Backoff, Compose, Internals, bounded};
+use fencepost_client::{Client, Compression, Error, ErrorClass, ErrorKind, Offsets, Outcome, Result};
+use fencepost_protocol::ErrorCode;
+use snafu::Snafu;
+use tokio::time::Instant;
+
+use self::originals::Survey;
+use crate::coordinator::Decision;
+use crate::inquiry::{cleanup_policy, lowest_broker_setting, offset_metadata};
+use crate::{Finding, Resolution, Token, TransactionalProducer, resume};
+
+/// The metadata of a receipt. Any offset in its place is a receipt, whatever its format.
+const RECEIPT: &str = "fencepost-receipt 1";
+const ASSUMED_RETENTION: Duration = Duration::from_secs(24 * 3600);
+const ATTEMPTS: u32 = 12;
+
+/// Makes a prepared transaction's records visible exactly once, even if the broker has aborted it. Await the result.
+///
+/// It commits the transaction if it still can. Otherwise the records are still in the log, marked aborted, and it
+/// writes them again to the same partitions, in order, with their timestamps and headers and at new offsets. It is safe
+/// to cancel, to repeat, and to run in several processes at once.
+///
+/// **A transaction that was aborted on purpose looks the same**, and is republished too.
+///
+/// | The error | What happened |
+/// |---|---|
+/// | Kind `Lost` | Some records are no longer in the log. Nothing was published |
+/// | Kind `Refused` | It would not be safe: the token carries offsets, is too old, or names a compacted topic |
+/// | Outcome `Unknown` or `Torn` | The transaction is not proven aborted. Nothing was published |
+/// | Any other | Salvage again |
+///
+/// It needs Write on the transactional id, and Read on the group, that are both named `{id}-salvage-{producer id}-{epoch}`,
+/// and Read, Write and DescribeConfigs on the topics. Deleting that group deletes the receipt.
+///
+/// ```no_run
+/// # async fn run(client: fencepost_client::Client, token: fencepost_txn::Token) -> fencepost_client::Result<()> {
+/// let how = fencepost_txn::salvage(&client, &token).await?;
+/// println!("{} records are visible: {how}", token.record_count());
+/// # Ok(()) }
+/// ```
+pub fn salvage(client: &Client, token: &Token) -> Salvage {
+    Salvage { client: client.clone(), token: token.clone(), rules: Rules::default() }
+}
+
+/// A salvage and its settings, from [`salvage`].
+#[derive(Clone, Debug)]
+#[must_use = "a salvage does nothing until it is awaited"]
+pub struct Salvage {
+    client: Client,
+    token: Token,
+    pub(crate) rules: Rules,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Rules {
+    pub(crate) allow_compacted: bool,
+    pub(crate) receipt_retention: Option<Duration>,
+}
+
+/// How a transaction's records came to be visible.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Salvaged {
+    /// The transaction itself is committed, so nothing was copied.
+    Committed,
+    /// This call republished them.
+    Republished,
+    /// They had been republished already.
+    AlreadyRepublished,
+}
+
+#[derive(Debug, Snafu)]
+enum Unsafe {
+    #[snafu(display(
+        "it carries a group's offsets, so that group reads its input again and copies would be duplicates"
+    ))]
+    Offsets,
+    #[snafu(display(
+        "it was prepared {} hours ago, and the receipt of an earlier salvage would have expired after {} \
+         (offsets.retention.minutes)", age.as_secs() / 3600, retention.as_secs() / 3600
+    ))]
+    TooOld { age: Duration, retention: Duration },
+    #[snafu(display("topic {topic:?} is compacted, so an old value could replace a newer one"))]
+    Compacted { topic: String },
+}
+
+impl Salvage {
+    /// Also republishes to compacted topics, where a copy replaces any newer value of its key. Default: no.
+    pub fn allow_compacted(mut self, allow: bool) -> Self {
+        self.rules.allow_compacted = allow;
+        self
+    }
+
+    /// How long the cluster keeps a group's offsets, and so a receipt. An older token is refused.
+    ///
+    /// Default: the brokers' `offsets.retention.minutes`, or a day if they do not tell.
+    pub fn receipt_retention(mut self, retention: Duration) -> Self {
+        self.rules.receipt_retention = Some(retention);
+        self
+    }
+
+    /// What a salvage would do now, with the same errors. It changes nothing.
+    pub async fn dry_run(&self) -> Result<Salvaged> {
+        let planned = async {
+            let resolution = resume(&self.client, &self.token).status().await?;
+            match resolution.outcome() {
+                Outcome::Committed | Outcome::Open => Ok(Salvaged::Committed),
+                _ if self.has_receipt(false).await? => Ok(Salvaged::AlreadyRepublished),
+                Outcome::Aborted => self.inspect().await.map(|_| Salvaged::Republished),
+                _ => Err(self.unproven(resolution.expect(Decision::Commit, None).unwrap_err()).await),
+            }
+        };
+        planned.await.map_err(|error| error.during(self.operation()))
+    }
+
+    async fn run(self) -> Result<Salvaged> {
+        // The commit comes first, since it also refuses another cluster's token and needs no right to the group.
+        let refusal = match resume(&self.client, &self.token).commit().await {
+            Ok(_) => return Ok(Salvaged::Committed),
+            Err(error) if error.outcome().is_none() => return Err(error),
+            Err(error) => error,
+        };
+        self.after_refusal(refusal).await.map_err(|error| error.during(self.operation()))
+    }
+
+    async fn after_refusal(&self, refusal: Error) -> Result<Salvaged> {
+        if self.has_receipt(false).await? {
+            return Ok(Salvaged::AlreadyRepublished);
+        }
+        if refusal.outcome() != Some(Outcome::Aborted) {
+            return Err(self.unproven(refusal).await);
+        }
+        let mut took = Instant::now();
+        let survey = self.inspect().await?;
+        for attempt in 1.. {
+            let failure = match self.attempt(&survey).await {
+                Err(failure) if attempt < ATTEMPTS && is_rivalry(&failure) => failure,
+                Err(failure) => return Err(detached(failure)),
+                Ok(salvaged) => return Ok(salvaged),
+            };
+            // Two salvagers fence each other until one pauses for longer than the other needs.
+            let first = took.elapsed().clamp(Duration::from_millis(50), Duration::from_secs(30));
+            let runtime = self.client.runtime();
+            let pause = Backoff::new(first, Duration::from_secs(600)).pause(attempt + 1, runtime.random());
+            tracing::info!(%failure, ?pause, "salvaging again after a pause");
+            runtime.sleep_until(Instant::now() + pause).await;
+            took = Instant::now();
+            if self.has_receipt(false).await.map_err(|error| error.classed(ErrorClass::OutcomeUnknown))? {
+                break;
+            }
+        }
+        Ok(Salvaged::AlreadyRepublished)
+    }
+
+    /// The error for a transaction that is neither committed nor proven aborted.
+    async fn unproven(&self, refusal: Error) -> Error {
+        let Ok(status) = resume(&self.client, &self.token).status().await else { return refusal };
+        // Retention takes the proof of an abort along with the records.
+        let some_gone = status.partitions().iter().any(|found| found.finding() == Finding::Gone);
+        if !some_gone || status.likely() != Some(Outcome::Aborted) {
+            return refusal;
+        }
+        match originals::survey(&self.client, &self.token).await {
+            Err(lost) if lost.kind() == ErrorKind::Lost => lost.ended(status.outcome(), status),
+            _ => refusal,
+        }
+    }
+
+    /// Fails unless a republication would be safe and whole.
+    pub(crate) async fn inspect(&self) -> Result<Survey> {
+        if self.token.has_offsets() {
+            return Err(refused(Unsafe::Offsets));
+        }
+        let retention = match self.rules.receipt_retention {
+            Some(retention) => retention,
+            None => lowest_broker_setting(&self.client, "offsets.retention.minutes")
+                .await
+                .map_or(ASSUMED_RETENTION, |minutes| Duration::from_secs(minutes.saturating_mul(60))),
+        };
+        let age =
+            Duration::from_millis((self.client.runtime().timestamp() as u64).saturating_sub(self.token.0.prepared_at));
+        if age >= retention {
+            return Err(refused(Unsafe::TooOld { age, retention }));
+        }
+        let survey = originals::survey(&self.client, &self.token).await?;
+        for partitions in
+            self.token.partitions().chunk_by(|a, b| a.topic == b.topic).filter(|_| !self.rules.allow_compacted)
+        {
+            let topic = partitions[0].topic();
+            if cleanup_policy(&self.client, topic).await?.0 {
+                return Err(refused(Unsafe::Compacted { topic: topic.to_owned() }));
+            }
+        }
+        Ok(survey)
+    }
+
+    async fn attempt(&self, survey: &Survey) -> Result<Salvaged> {
+        let producer = self.take_the_id(survey).await?;
+        if self.has_receipt(true).await? {
+            return Ok(Salvaged::AlreadyRepublished);
+        }
+        let txn = producer.begin().await?;
+        if let Err(error) = originals::copy(&self.client, &self.token, &txn).await {
+            return Err(txn.abort().await.err().filter(|abort| abort.class() == ErrorClass::Fenced).unwrap_or(error));
+        }
+        let (mut receipt, first) = (Offsets::new(), &self.token.partitions()[0]);
+        receipt.insert(first.topic(), first.partition(), 0).set_metadata(RECEIPT);
+        txn.send_offsets(&self.name(), &receipt);
+        txn.commit().await?;
+        tracing::warn!(id = ?self.token.transactional_id(), records = self.token.record_count(), "salvaged a transaction");
+        // The copies are committed whether or not their markers are seen in time.
+        drop(producer.wait_for_markers().await);
+        Ok(Salvaged::Republished)
+    }
+
+    async fn take_the_id(&self, survey: &Survey) -> Result<TransactionalProducer> {
+        let builder = TransactionalProducer::builder(&self.client, self.name())
+            .compression(survey.compression.filter(|codec| codec.is_enabled()).unwrap_or(Compression::None))
+            .max_record_bytes(usize::MAX)
+            .buffer_bytes(16 << 20);
+        // A salvager that dies holds readers back for this long, so it is no more than a slow network needs.
+        let needed = Duration::from_secs((60 + (survey.bytes >> 20)).min(900));
+        match builder.clone().transaction_timeout(needed).init().await {
+            Err(error) if error.code() == Some(ErrorCode::INVALID_TRANSACTION_TIMEOUT) => {
+                builder.transaction_timeout(bounded(self.token.timeout())).init().await
+            }
+            result => result,
+        }
+    }
+
+    pub(crate) async fn has_receipt(&self, stable: bool) -> Result<bool> {
+        let Some(first) = self.token.partitions().first() else { return Ok(false) };
+        Ok(offset_metadata(&self.client, &self.name(), (first.topic(), first.partition()), stable).await?.is_some())
+    }
+
+    /// The transactional id of the copies, and the group of the receipt. It is part of the token's format.
+    fn name(&self) -> String {
+        format!(
+            "{}-salvage-{}-{}",
+            self.token.transactional_id(),
+            self.token.producer_id(),
+            self.token.producer_epoch()
+        )
+    }
+
+    fn operation(&self) -> String {
+        format!("salvage transaction {:?}", self.token.transactional_id())
+    }
+}
+
+impl IntoFuture for Salvage {
+    type Output = Result<Salvaged>;
+    type IntoFuture = Pin<Box<dyn Future<Output = Self::Output> + Send>>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        Box::pin(self.run())
+    }
+}
+
+/// Writes `committed`, `salvaged` or `already-salvaged`.
+impl std::fmt::Display for Salvaged {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.pad(match self {
+            Self::Committed => "committed",
+            Self::Republished => "salvaged",
+            Self::AlreadyRepublished => "already-salvaged",
+        })
+    }
+}
+
+fn refused(reason: Unsafe) -> Error {
+    Error::new(ErrorKind::Refused, reason)
+}
+
+/// Whether an attempt failed as it does when a rival takes the id, or left its own outcome open.
+fn is_rivalry(failure: &Error) -> bool {
+    let displaced = [ErrorCode::INVALID_PRODUCER_EPOCH, ErrorCode::INVALID_TXN_STATE, ErrorCode::TRANSACTION_ABORTABLE];
+    matches!(failure.class(), ErrorClass::Fenced | ErrorClass::OutcomeUnknown)
+        || failure.code().is_some_and(|code| displaced.contains(&code))
+}
+
+#[derive(Debug, Snafu)]
+#[snafu(display("the copies are not known to be committed"))]
+struct NotCopied;
+
+/// The outcome and the token in a failed attempt are those of the copies, which the caller must not take for its own.
+fn detached(failure: Error) -> Error {
+    let class = match failure.class() {
+        ErrorClass::Abortable if failure.kind() != ErrorKind::Timeout => ErrorClass::Fatal,
+        ErrorClass::Abortable | ErrorClass::Fenced => ErrorClass::Retriable,
+        class => class,
+    };
+    if Resolution::from_error(&failure).is_none() {
+        return failure.classed(class);
+    }
+    Error::new(failure.kind(), NotCopied).classed(class).because(failure)
+}

@@ -1,0 +1,92 @@
+//! Finds missing rights and bad settings, with requests that a broker checks and then refuses.
+
+use std::time::Duration;
+
+use fencepost_client::seam::{Call, Compose, Coordinator, Route};
+use fencepost_client::{Client, Error, ErrorKind, Result};
+use fencepost_protocol::ErrorCode;
+use fencepost_protocol::messages::metadata::{MetadataRequest, MetadataRequestTopic};
+use fencepost_protocol::messages::offset_commit::{
+    OffsetCommitRequest, OffsetCommitRequestPartition, OffsetCommitRequestTopic, OffsetCommitResponse,
+};
+use snafu::Snafu;
+
+use crate::coordinator::Line;
+use crate::inquiry::{cleanup_policy, lowest_broker_setting};
+
+/// A right on a topic, and its bit among Kafka's authorized operations.
+pub(super) type Right = (&'static str, i32);
+pub(super) const READ: Right = ("Read", 1 << 3);
+pub(super) const WRITE: Right = ("Write", 1 << 4);
+
+#[derive(Debug, Snafu)]
+enum Problem {
+    #[snafu(display("the {right} ACL on topic {topic:?} is missing"))]
+    TopicRight { topic: String, right: &'static str },
+    #[snafu(display(
+        "topic {topic:?} must have cleanup.policy=compact and nothing else, or retention deletes positions"
+    ))]
+    NotCompacted { topic: String },
+    #[snafu(display("the transaction timeout of {ours:?} is over the brokers' transaction.max.timeout.ms of {limit}"))]
+    Timeout { ours: Duration, limit: u64 },
+}
+
+pub(super) async fn topic(client: &Client, name: &str, needed: &[Right]) -> Result<()> {
+    client.topic(name).await?;
+    let request = MetadataRequest::default()
+        .topics(vec![MetadataRequestTopic::default().name(name.to_owned())])
+        .allow_auto_topic_creation(false)
+        .include_topic_authorized_operations(true);
+    let response = Call::new(client).versions(8..=i16::MAX).send(Route::Any, &request).await?;
+    // The lowest number stands for a broker that does not tell.
+    let granted =
+        response.topics.first().map(|topic| topic.topic_authorized_operations).filter(|bits| *bits != i32::MIN);
+    match needed.iter().find(|(_, bit)| granted.is_some_and(|granted| granted & bit == 0)) {
+        Some((right, _)) => Err(Error::new(ErrorKind::Denied, Problem::TopicRight { topic: name.to_owned(), right })),
+        None => Ok(()),
+    }
+}
+
+pub(super) async fn compacted(client: &Client, topic: &str) -> Result<()> {
+    match cleanup_policy(client, topic).await {
+        Ok((true, false)) => Ok(()),
+        Ok(_) => Err(Error::new(ErrorKind::InvalidInput, Problem::NotCompacted { topic: topic.to_owned() })),
+        // Running needs no right to read settings, so its lack is no problem.
+        Err(error) if error.kind() == ErrorKind::Denied => Ok(()),
+        Err(error) => Err(error),
+    }
+}
+
+pub(super) async fn transaction_timeout(client: &Client, ours: Duration) -> Result<()> {
+    match lowest_broker_setting(client, "transaction.max.timeout.ms").await {
+        Some(limit) if ours > Duration::from_millis(limit) => {
+            Err(Error::new(ErrorKind::InvalidInput, Problem::Timeout { ours, limit }))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// A coordinator checks the right first, and then refuses a timeout of zero before it touches the id.
+pub(super) async fn transactional_id(client: &Client, id: &str) -> Result<()> {
+    let line = Line::new(client, id)?;
+    match line.init(Duration::ZERO, None, line.deadline()).await {
+        Err(error) if error.code() != Some(ErrorCode::INVALID_TRANSACTION_TIMEOUT) => {
+            Err(error.during(format!("use the transactional id {id:?}")))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// A coordinator checks the right first, and then refuses an offset for a partition that cannot exist.
+pub(super) async fn group(client: &Client, group: &str, topic: &str) -> Result<()> {
+    let nowhere = OffsetCommitRequestPartition::default().partition_index(i32::MAX);
+    let topics = vec![OffsetCommitRequestTopic::default().name(topic).partitions(vec![nowhere])];
+    let request = OffsetCommitRequest::default().group_id(group).topics(topics);
+    let denial = |response: &OffsetCommitResponse| {
+        let mut codes = response.topics.iter().flat_map(|topic| &topic.partitions).map(|partition| partition.error);
+        codes.find(|code| *code == ErrorCode::GROUP_AUTHORIZATION_FAILED).unwrap_or(ErrorCode::NONE)
+    };
+    let coordinator = Coordinator::of_group(group);
+    let asked = Call::new(client).versions(0..=9).ask(Route::Coordinator(&coordinator), &request, denial).await;
+    asked.map(drop).map_err(|error| error.during(format!("use the group {group:?}")))
+}
