@@ -1,0 +1,139 @@
+//! Fetch. No session is ever granted, which a broker is free to decide, so each request names all its partitions.
+
+use std::collections::BTreeSet;
+
+use bytes::Bytes;
+use fencepost_protocol::ErrorCode;
+use fencepost_protocol::messages::fetch::*;
+
+use super::{Call, Serve};
+use crate::cluster::{Cluster, Millis};
+use crate::log::Log;
+
+/// Kafka's `fetch.max.bytes`.
+const MAX_REPLY_BYTES: usize = 55 << 20;
+
+impl Serve for FetchRequest {
+    fn held_until(&self, cluster: &Cluster, call: &Call) -> Option<Millis> {
+        let mut missing = size(self.min_bytes).min(MAX_REPLY_BYTES);
+        for topic in &self.topics {
+            for wanted in &topic.partitions {
+                let log = locate(cluster, call, topic, wanted).ok()?;
+                let (end, limit) = (log.visible_end(self.isolation_level == 1), size(wanted.partition_max_bytes));
+                let mut ready = 0;
+                for batch in log.batches_from(wanted.fetch_offset).take_while(|batch| batch.last_offset() < end) {
+                    ready += batch.as_bytes().len();
+                    if ready >= missing.min(limit) {
+                        break;
+                    }
+                }
+                missing = missing.saturating_sub(ready);
+            }
+        }
+        (missing > 0 && !self.topics.is_empty()).then_some(call.received_at + Millis::from(self.max_wait_ms))
+    }
+
+    fn serve(&self, cluster: &mut Cluster, call: &Call) -> FetchResponse {
+        if self.session_epoch > 0 {
+            return FetchResponse::default().error(ErrorCode::FETCH_SESSION_ID_NOT_FOUND);
+        }
+        let mut reply = Reply { room: size(self.max_bytes).min(MAX_REPLY_BYTES), empty: true };
+        let mut leaders = BTreeSet::new();
+        let topics = self.topics.iter().map(|topic| {
+            let partitions = topic.partitions.iter().map(|wanted| {
+                let answer = match locate(cluster, call, topic, wanted) {
+                    Ok(log) => reply.read(log, wanted, self.isolation_level == 1),
+                    Err(code) => refused(cluster, call, topic, wanted, code),
+                };
+                leaders.insert(answer.current_leader.leader_id);
+                answer.partition_index(wanted.partition)
+            });
+            let partitions = partitions.collect();
+            FetchableTopicResponse::default().topic(&topic.topic).topic_id(topic.topic_id).partitions(partitions)
+        });
+        let topics = topics.collect();
+        let endpoints = leaders.into_iter().filter_map(|node| cluster.node(node));
+        let endpoints =
+            endpoints.map(|node| NodeEndpoint::default().node_id(node.id).host(cluster.host).port(node.port.into()));
+        FetchResponse::default().responses(topics).node_endpoints(endpoints.collect())
+    }
+}
+
+fn locate<'a>(
+    cluster: &'a Cluster,
+    call: &Call,
+    topic: &FetchTopic,
+    wanted: &FetchPartition,
+) -> Result<&'a Log, ErrorCode> {
+    call.admitted()?;
+    let name = cluster.topic_name(call.version >= 13, &topic.topic, topic.topic_id)?;
+    let log = &cluster.led(&name, wanted.partition, call.node, wanted.current_leader_epoch)?.log;
+    if (log.start()..=log.end()).contains(&wanted.fetch_offset) { Ok(log) } else { Err(ErrorCode::OFFSET_OUT_OF_RANGE) }
+}
+
+fn refused(
+    cluster: &Cluster,
+    call: &Call,
+    topic: &FetchTopic,
+    wanted: &FetchPartition,
+    code: ErrorCode,
+) -> PartitionData {
+    let mut answer = PartitionData::default().error(code).high_watermark(-1).records(Bytes::new());
+    let name = cluster.topic_name(call.version >= 13, &topic.topic, topic.topic_id);
+    let moved =
+        call.version >= 16 && matches!(code, ErrorCode::NOT_LEADER_OR_FOLLOWER | ErrorCode::FENCED_LEADER_EPOCH);
+    if let (true, Ok(partition)) = (moved, name.and_then(|name| cluster.partition(&name, wanted.partition))) {
+        answer.current_leader.leader_id = partition.leader.unwrap_or(-1);
+        answer.current_leader.leader_epoch = partition.leader_epoch;
+    }
+    answer
+}
+
+/// The room that is left for records in a response.
+struct Reply {
+    room: usize,
+    empty: bool,
+}
+
+impl Reply {
+    /// A response's first batch is whole, whatever the limits. After it, a limit cuts through a batch.
+    fn read(&mut self, log: &Log, wanted: &FetchPartition, read_committed: bool) -> PartitionData {
+        let end = log.visible_end(read_committed);
+        let mut batches =
+            log.batches_from(wanted.fetch_offset).take_while(|batch| batch.last_offset() < end).peekable();
+        let first = batches.peek().map_or(0, |batch| batch.as_bytes().len());
+        let limit = match size(wanted.partition_max_bytes).min(self.room) {
+            limit if limit >= first => limit,
+            _ if self.empty => first,
+            _ => 0,
+        };
+        let mut records = Vec::new();
+        let mut reached = log.end();
+        for batch in batches {
+            let bytes = batch.as_bytes();
+            records.extend_from_slice(&bytes[..bytes.len().min(limit - records.len())]);
+            if records.len() == limit {
+                reached = batch.last_offset() + 1;
+                break;
+            }
+        }
+        self.room = self.room.saturating_sub(records.len());
+        self.empty &= records.is_empty();
+
+        // As in Kafka, the list may go beyond the records that come with it.
+        let aborted =
+            log.aborted_from(wanted.fetch_offset).filter(|it| it.first_offset < reached && !records.is_empty());
+        let aborted =
+            aborted.map(|it| AbortedTransaction::default().producer_id(it.producer_id).first_offset(it.first_offset));
+        PartitionData::default()
+            .high_watermark(log.end())
+            .last_stable_offset(log.last_stable_offset())
+            .log_start_offset(log.start())
+            .aborted_transactions(read_committed.then(|| aborted.collect()))
+            .records(Bytes::from(records))
+    }
+}
+
+fn size(bytes: i32) -> usize {
+    usize::try_from(bytes).unwrap_or(0)
+}

@@ -1,0 +1,115 @@
+//! Everything that the nodes know, with no socket and no clock.
+//!
+//! There is one copy of it. A node is the right to answer for the partitions that it leads, and a coordinator is the
+//! leader of a partition of an internal topic, as in Kafka.
+
+mod budget;
+mod config;
+mod nodes;
+mod refusal;
+mod topics;
+mod transactions;
+mod writes;
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use fencepost_protocol::Uuid;
+
+pub(crate) use self::budget::Budget;
+pub(crate) use self::config::{Setting, TopicConfig};
+pub(crate) use self::nodes::{Coordinated, Node};
+pub(crate) use self::refusal::Refusal;
+pub(crate) use self::topics::{NewTopic, Partition, Topic, check_name};
+pub(crate) use self::writes::{Enlisting, Writer};
+use crate::coordinator::Transactions;
+use crate::groups::Groups;
+
+/// A span of milliseconds, or a time in milliseconds since 1970.
+pub(crate) type Millis = i64;
+
+/// A topic's name and a partition's index.
+pub(crate) type PartitionKey = (String, i32);
+
+pub(crate) const MAX_TRANSACTION_TIMEOUT: i32 = 900_000;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Settings {
+    pub(crate) transaction_version: i16,
+    pub(crate) verify_partitions: bool,
+    pub(crate) auto_create_topics: bool,
+    pub(crate) marker_delay: Millis,
+    pub(crate) id_expiry: Millis,
+    pub(crate) first_epoch: i16,
+    pub(crate) memory_limit: usize,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            transaction_version: 2,
+            verify_partitions: true,
+            auto_create_topics: false,
+            marker_delay: 0,
+            id_expiry: 604_800_000,
+            first_epoch: 0,
+            memory_limit: 1 << 30,
+        }
+    }
+}
+
+pub(crate) struct Cluster {
+    pub(crate) id: Uuid,
+    pub(crate) now: Millis,
+    pub(crate) settings: Settings,
+    pub(crate) features_epoch: i64,
+    pub(crate) host: &'static str,
+    pub(crate) nodes: Vec<Node>,
+    pub(crate) topics: BTreeMap<String, Topic>,
+    pub(crate) transactions: Transactions,
+    pub(crate) groups: Groups,
+    budget: Budget,
+    topics_created: u64,
+}
+
+impl Cluster {
+    pub(crate) fn new(settings: Settings, origin: Duration, host: &'static str, ports: &[u16]) -> Self {
+        let mut cluster = Self {
+            id: scramble(origin.as_nanos()),
+            now: crate::net::millis(origin),
+            budget: Budget::new(settings.memory_limit),
+            settings,
+            features_epoch: 1,
+            host,
+            nodes: (1..).zip(ports).map(|(id, &port)| Node { id, port, running: true }).collect(),
+            topics: BTreeMap::new(),
+            transactions: Transactions::default(),
+            groups: Groups::default(),
+            topics_created: 0,
+        };
+        cluster.create_internal_topics();
+        cluster
+    }
+
+    /// Moves the time on, doing each thing that falls due at its own moment. Tells whether there was any.
+    pub(crate) fn advance(&mut self, now: Millis) -> bool {
+        let mut acted = false;
+        while let Some((due, id)) = self.transactions.take_due(now) {
+            self.now = self.now.max(due);
+            self.attend(&id);
+            acted = true;
+        }
+        self.now = self.now.max(now);
+        acted
+    }
+
+    pub(crate) fn next_deadline(&self) -> Option<Millis> {
+        self.transactions.next_deadline()
+    }
+}
+
+/// An id that looks random, and differs for each seed.
+fn scramble(seed: u128) -> Uuid {
+    const ODD: u128 = 0x9e37_79b9_7f4a_7c15_f39c_c060_5ced_c835;
+    Uuid::from_bytes(seed.wrapping_add(1).wrapping_mul(ODD).rotate_left(61).wrapping_mul(ODD).to_be_bytes())
+}

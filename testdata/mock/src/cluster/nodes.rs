@@ -1,0 +1,143 @@
+//! Which nodes run, and what each leads and coordinates.
+
+use fencepost_protocol::ErrorCode;
+
+use super::{Cluster, Partition};
+use crate::error::Cause;
+
+pub(crate) struct Node {
+    pub(crate) id: i32,
+    pub(crate) port: u16,
+    pub(crate) running: bool,
+}
+
+/// What a coordinator looks after.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Coordinated {
+    Group,
+    Transaction,
+}
+
+impl Coordinated {
+    pub(crate) const ALL: [Self; 2] = [Self::Group, Self::Transaction];
+
+    pub(crate) fn topic(self) -> &'static str {
+        match self {
+            Self::Group => "__consumer_offsets",
+            Self::Transaction => "__transaction_state",
+        }
+    }
+
+    pub(crate) fn is_internal(topic: &str) -> bool {
+        Self::ALL.iter().any(|kind| kind.topic() == topic)
+    }
+}
+
+impl Cluster {
+    pub(crate) fn node(&self, id: i32) -> Option<&Node> {
+        self.nodes.iter().find(|node| node.id == id)
+    }
+
+    pub(crate) fn running(&self) -> impl Iterator<Item = &Node> {
+        self.nodes.iter().filter(|node| node.running)
+    }
+
+    pub(crate) fn is_running(&self, id: i32) -> bool {
+        self.node(id).is_some_and(|node| node.running)
+    }
+
+    pub(crate) fn controller(&self) -> i32 {
+        self.running().next().map_or(-1, |node| node.id)
+    }
+
+    /// The partition of an internal topic that a group or transactional id belongs to, by Java's `hashCode`.
+    pub(crate) fn shard(&self, key: &str) -> i32 {
+        let hash = key.encode_utf16().fold(0_i32, |hash, unit| hash.wrapping_mul(31).wrapping_add(unit.into()));
+        hash.checked_abs().unwrap_or(0) % self.nodes.len() as i32
+    }
+
+    pub(crate) fn coordinator(&self, kind: Coordinated, key: &str) -> Option<i32> {
+        self.partition(kind.topic(), self.shard(key)).ok()?.leader
+    }
+
+    pub(crate) fn check_coordinator(&self, kind: Coordinated, key: &str, node: i32) -> Result<(), ErrorCode> {
+        if self.coordinator(kind, key) == Some(node) { Ok(()) } else { Err(ErrorCode::NOT_COORDINATOR) }
+    }
+
+    /// A partition that `node` leads, for a client that believes in `leader_epoch`, or in none if that is negative.
+    pub(crate) fn led(&self, topic: &str, index: i32, node: i32, leader_epoch: i32) -> Result<&Partition, ErrorCode> {
+        let partition = self.partition(topic, index)?;
+        let known = leader_epoch >= 0 && partition.replicas.contains(&node);
+        if known && leader_epoch < partition.leader_epoch {
+            Err(ErrorCode::FENCED_LEADER_EPOCH)
+        } else if known && leader_epoch > partition.leader_epoch {
+            Err(ErrorCode::UNKNOWN_LEADER_EPOCH)
+        } else if partition.leader != Some(node) {
+            Err(ErrorCode::NOT_LEADER_OR_FOLLOWER)
+        } else {
+            Ok(partition)
+        }
+    }
+
+    pub(crate) fn move_leader(&mut self, topic: &str, index: i32, node: i32) -> Result<(), Cause> {
+        self.find_partition(topic, index)?;
+        if !self.find_node(node)?.running {
+            return Err(Cause::Stopped { node });
+        }
+        self.elect(topic, index, Some(node));
+        self.reschedule_transactions();
+        Ok(())
+    }
+
+    pub(crate) fn stop_node(&mut self, node: i32) -> Result<(), Cause> {
+        self.find_node(node)?.running = false;
+        self.hold_elections();
+        Ok(())
+    }
+
+    pub(crate) fn start_node(&mut self, node: i32) -> Result<(), Cause> {
+        if !std::mem::replace(&mut self.find_node(node)?.running, true) {
+            for partition in self.topics.values_mut().flat_map(|topic| &mut topic.partitions) {
+                partition.reloaded_at.insert(node, partition.log.end());
+            }
+            self.hold_elections();
+        }
+        Ok(())
+    }
+
+    fn find_node(&mut self, node: i32) -> Result<&mut Node, Cause> {
+        let nodes = self.nodes.len();
+        self.nodes.iter_mut().find(|found| found.id == node).ok_or(Cause::NoSuchNode { node, nodes })
+    }
+
+    /// Gives each partition that has no running leader to its first running replica.
+    fn hold_elections(&mut self) {
+        let mut elected = Vec::new();
+        for (name, topic) in &self.topics {
+            for (index, partition) in (0..).zip(&topic.partitions) {
+                let mut candidates = partition.leader.iter().chain(&partition.replicas).copied();
+                let leader = candidates.find(|&node| self.is_running(node));
+                if leader != partition.leader {
+                    elected.push((name.clone(), index, leader));
+                }
+            }
+        }
+        for (topic, index, leader) in elected {
+            self.elect(&topic, index, leader);
+        }
+        self.reschedule_transactions();
+    }
+
+    fn elect(&mut self, topic: &str, index: i32, leader: Option<i32>) {
+        let Ok(partition) = self.partition_mut(topic, index) else { return };
+        if let Some(node) = leader.filter(|node| !partition.replicas.contains(node)) {
+            partition.replicas.pop();
+            partition.replicas.insert(0, node);
+        }
+        partition.leader = leader;
+        partition.leader_epoch += 1;
+        if topic == Coordinated::Transaction.topic() {
+            self.reload_transactions(index);
+        }
+    }
+}

@@ -1,0 +1,145 @@
+//! Joins each transaction's decisions to the clock, the logs and the node that coordinates it.
+
+use fencepost_protocol::ErrorCode;
+
+use super::{Budget, Cluster, Coordinated, Millis, PartitionKey};
+use crate::coordinator::{Identity, State, Transaction, World};
+use crate::log::Ending;
+
+impl Cluster {
+    pub(crate) fn init_transactions(
+        &mut self,
+        id: &str,
+        timeout: i32,
+        current: Option<Identity>,
+    ) -> Result<Identity, ErrorCode> {
+        if self.transactions.get(id).is_ok() {
+            return self.decide(id, |txn, world| txn.init(timeout, current, world));
+        }
+        self.budget.check(cost(id))?;
+        self.budget.charge(cost(id));
+        let producer = Identity { id: self.transactions.producer_ids.take(), epoch: self.settings.first_epoch };
+        self.transactions.insert(id, Transaction::new(producer, timeout, self.now));
+        self.schedule(id);
+        Ok(producer)
+    }
+
+    pub(crate) fn add_to_transaction(
+        &mut self,
+        id: &str,
+        producer: Identity,
+        partitions: Vec<PartitionKey>,
+        v2: bool,
+    ) -> Result<(), ErrorCode> {
+        self.decide(id, |txn, world| txn.add(producer, partitions, v2, world))
+    }
+
+    /// Returns the identity of the next transaction.
+    pub(crate) fn end_transaction(
+        &mut self,
+        id: &str,
+        producer: Identity,
+        commit: bool,
+        v2: bool,
+    ) -> Result<Identity, ErrorCode> {
+        self.decide(
+            id,
+            |txn, world| if v2 { txn.end_v2(producer, commit, world) } else { txn.end_v1(producer, commit, world) },
+        )
+    }
+
+    /// Aborts an open transaction and fences its epoch. Tells whether there was one.
+    pub(crate) fn time_out(&mut self, id: &str) -> bool {
+        self.coordinator(Coordinated::Transaction, id).is_some()
+            && self.decide(id, |txn, world| Ok(txn.time_out(world))) == Ok(true)
+    }
+
+    /// For when something has changed that any deadline may depend on.
+    pub(crate) fn reschedule_transactions(&mut self) {
+        for id in self.transactions.iter().map(|(id, _)| id.to_owned()).collect::<Vec<_>>() {
+            self.schedule(&id);
+        }
+    }
+
+    /// A new coordinator knows only what the last one stored, so it is neither jammed nor stalled.
+    pub(super) fn reload_transactions(&mut self, shard: i32) {
+        let ids = self.transactions.iter().map(|(id, _)| id).filter(|id| self.shard(id) == shard);
+        for id in ids.map(str::to_owned).collect::<Vec<_>>() {
+            if let Ok((txn, _)) = self.transactions.get_mut(&id) {
+                txn.stuck = false;
+            }
+        }
+    }
+
+    /// Does what a transaction's deadline was set for.
+    pub(super) fn attend(&mut self, id: &str) {
+        match self.transactions.get(id).map(|txn| txn.state) {
+            Ok(State::Ongoing) => drop(self.time_out(id)),
+            Ok(State::Prepare { commit }) => self.write_markers(id, commit),
+            Ok(State::Empty | State::Complete { .. }) => {
+                self.transactions.remove(id);
+                self.budget.refund(cost(id));
+            }
+            Err(_) => {}
+        }
+    }
+
+    fn write_markers(&mut self, id: &str, committed: bool) {
+        let Ok(txn) = self.transactions.get(id) else { return };
+        let shard = self.partition(Coordinated::Transaction.topic(), self.shard(id));
+        let coordinator_epoch = shard.map_or(0, |partition| partition.leader_epoch);
+        let ending = Ending { producer: txn.producer, committed, coordinator_epoch, v2: txn.ended_by_v2 };
+        let mut unmarked = txn.partitions.clone();
+        let mut refused = false;
+        unmarked.retain(|key| {
+            if !self.can_mark(key) {
+                return true;
+            }
+            let outcome = self.write_marker(&key.0, key.1, ending);
+            let failed = outcome.is_err_and(|code| code != ErrorCode::UNKNOWN_TOPIC_OR_PARTITION);
+            refused |= failed;
+            failed
+        });
+        if let Ok((txn, _)) = self.transactions.get_mut(id) {
+            txn.marked(unmarked, refused, self.now);
+        }
+        self.schedule(id);
+    }
+
+    /// A marker waits for its partition to have a leader. A deleted partition needs none.
+    fn can_mark(&self, key: &PartitionKey) -> bool {
+        !self.partition(&key.0, key.1).is_ok_and(|partition| partition.leader.is_none())
+    }
+
+    fn decide<T>(
+        &mut self,
+        id: &str,
+        decision: impl FnOnce(&mut Transaction, &mut World<'_>) -> Result<T, ErrorCode>,
+    ) -> Result<T, ErrorCode> {
+        let (txn, producer_ids) = self.transactions.get_mut(id)?;
+        let outcome =
+            decision(txn, &mut World { now: self.now, level: self.settings.transaction_version, producer_ids });
+        self.schedule(id);
+        outcome
+    }
+
+    fn schedule(&mut self, id: &str) {
+        let deadline = self.deadline(id);
+        self.transactions.schedule(id, deadline);
+    }
+
+    fn deadline(&self, id: &str) -> Option<Millis> {
+        self.coordinator(Coordinated::Transaction, id)?;
+        let txn = self.transactions.get(id).ok().filter(|txn| !txn.stuck)?;
+        match txn.state {
+            State::Ongoing => Some(txn.started_at + Millis::from(txn.timeout)),
+            State::Prepare { .. } => (txn.partitions.is_empty() || txn.partitions.iter().any(|key| self.can_mark(key)))
+                .then_some(txn.updated_at + self.settings.marker_delay),
+            State::Empty | State::Complete { .. } => Some(txn.updated_at + self.settings.id_expiry),
+        }
+    }
+}
+
+fn cost(id: &str) -> usize {
+    2 * (id.len() + Budget::ENTRY)
+}

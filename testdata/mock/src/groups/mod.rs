@@ -1,0 +1,146 @@
+//! The group coordinator: committed offsets, and those that wait for a transaction's marker.
+
+mod membership;
+mod record;
+
+use std::collections::BTreeMap;
+
+use fencepost_protocol::ErrorCode;
+
+pub(crate) use self::membership::{Committer, Membership};
+pub(crate) use self::record::offsets_batch;
+use crate::cluster::{Budget, PartitionKey};
+
+#[derive(Default)]
+pub(crate) struct Groups {
+    by_id: BTreeMap<String, Group>,
+    /// By producer id and partition of the offsets topic, which is what a marker names.
+    pending: BTreeMap<(i64, i32), BTreeMap<(String, PartitionKey), Written>>,
+    writes: u64,
+}
+
+#[derive(Default)]
+struct Group {
+    membership: Membership,
+    offsets: BTreeMap<PartitionKey, Written>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Committed {
+    pub(crate) offset: i64,
+    pub(crate) leader_epoch: i32,
+    pub(crate) metadata: String,
+}
+
+struct Written {
+    committed: Committed,
+    /// Of two offsets the one that was written later stands, whichever was committed later.
+    order: u64,
+    cost: usize,
+}
+
+impl Groups {
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (&str, &Membership)> {
+        self.by_id.iter().map(|(id, group)| (id.as_str(), &group.membership))
+    }
+
+    /// `unknown_group` is the answer to one who claims a generation of a group that does not exist.
+    pub(crate) fn check_committer(
+        &self,
+        group: &str,
+        committer: Committer,
+        unknown_group: ErrorCode,
+    ) -> Result<(), ErrorCode> {
+        match self.by_id.get(group) {
+            Some(group) => group.membership.check_committer(committer),
+            None if committer.generation < 0 => Ok(()),
+            None => Err(unknown_group),
+        }
+    }
+
+    pub(crate) fn committed(&self, group: &str, key: &PartitionKey) -> Option<&Committed> {
+        self.by_id.get(group)?.offsets.get(key).map(|written| &written.committed)
+    }
+
+    pub(crate) fn partitions(&self, group: &str) -> impl Iterator<Item = &PartitionKey> {
+        self.by_id.get(group).into_iter().flat_map(|group| group.offsets.keys())
+    }
+
+    pub(crate) fn is_pending(&self, group: &str, key: &PartitionKey) -> bool {
+        let key = (group.to_owned(), key.clone());
+        self.pending.values().any(|offsets| offsets.contains_key(&key))
+    }
+
+    /// A plain commit that replaces offsets by ones of the same size needs no room.
+    pub(crate) fn check_room(
+        &self,
+        group: &str,
+        offsets: &[(PartitionKey, Committed)],
+        staged: bool,
+        budget: &Budget,
+    ) -> Result<(), ErrorCode> {
+        let growth = offsets.iter().map(|(key, new)| match self.committed(group, key) {
+            Some(old) if !staged => new.metadata.len().saturating_sub(old.metadata.len()),
+            _ => 2 * cost(group, key, new),
+        });
+        Ok(budget.check(growth.sum())?)
+    }
+
+    pub(crate) fn commit(&mut self, group: &str, offsets: Vec<(PartitionKey, Committed)>, budget: &mut Budget) {
+        for (key, committed) in offsets {
+            let written = self.write(group, &key, committed, budget);
+            self.store(group, key, written, budget);
+        }
+    }
+
+    pub(crate) fn stage(
+        &mut self,
+        group: &str,
+        marker: (i64, i32),
+        offsets: Vec<(PartitionKey, Committed)>,
+        budget: &mut Budget,
+    ) {
+        for (key, committed) in offsets {
+            let written = self.write(group, &key, committed, budget);
+            let replaced = self.pending.entry(marker).or_default().insert((group.into(), key), written);
+            budget.refund(replaced.map_or(0, |old| old.cost));
+        }
+    }
+
+    pub(crate) fn resolve(&mut self, producer_id: i64, shard: i32, committed: bool, budget: &mut Budget) {
+        for ((group, key), written) in self.pending.remove(&(producer_id, shard)).unwrap_or_default() {
+            if committed { self.store(&group, key, written, budget) } else { budget.refund(written.cost) }
+        }
+    }
+
+    pub(crate) fn forget_topic(&mut self, topic: &str, budget: &mut Budget) {
+        let mut keep = |key: &PartitionKey, written: &Written| {
+            budget.refund(if key.0 == topic { written.cost } else { 0 });
+            key.0 != topic
+        };
+        self.by_id.values_mut().for_each(|group| group.offsets.retain(|key, written| keep(key, written)));
+        self.pending.values_mut().for_each(|offsets| offsets.retain(|(_, key), written| keep(key, written)));
+    }
+
+    fn write(&mut self, group: &str, key: &PartitionKey, committed: Committed, budget: &mut Budget) -> Written {
+        if !self.by_id.contains_key(group) {
+            budget.charge(group.len() + Budget::ENTRY);
+            self.by_id.insert(group.into(), Group::default());
+        }
+        self.writes += 1;
+        let cost = cost(group, key, &committed);
+        budget.charge(cost);
+        Written { committed, order: self.writes, cost }
+    }
+
+    fn store(&mut self, group: &str, key: PartitionKey, written: Written, budget: &mut Budget) {
+        let Some(Group { offsets, .. }) = self.by_id.get_mut(group) else { return };
+        let outdated = offsets.get(&key).is_some_and(|standing| standing.order > written.order);
+        let dropped = if outdated { Some(written) } else { offsets.insert(key, written) };
+        budget.refund(dropped.map_or(0, |dropped| dropped.cost));
+    }
+}
+
+fn cost(group: &str, key: &PartitionKey, committed: &Committed) -> usize {
+    group.len() + key.0.len() + committed.metadata.len() + Budget::ENTRY
+}

@@ -1,0 +1,86 @@
+//! An embedded Kafka broker for tests: transactions and faults, with no Java and no Docker.
+//!
+//! A [`Broker`] is a cluster of one or more nodes inside your process. It is a test double and never a server: it
+//! keeps everything in memory and has no security. Its answers are held to Apache Kafka's by a suite that sends the
+//! same requests to both.
+//!
+//! # Over loopback
+//!
+//! Any Kafka client can use it, in this process or another.
+//!
+//! ```
+//! use fencepost_client::{Client, Record};
+//! use fencepost_mock::Broker;
+//! use fencepost_txn::TransactionalProducer;
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let broker = Broker::builder().nodes(3).topic("orders", 1).listen()?;
+//!
+//! let client = Client::connect(broker.bootstrap()).await?;
+//! let producer = TransactionalProducer::builder(&client, "billing-0").init().await?;
+//! let txn = producer.begin().await?;
+//! txn.enqueue("orders", Record::new("paid")).await?;
+//! assert!(broker.committed("orders")?.is_empty());
+//!
+//! txn.commit().await?;
+//! assert_eq!(broker.committed_values("orders")?, ["paid"]);
+//! # Ok(()) }
+//! ```
+//!
+//! # In memory, with faults
+//!
+//! The broker takes all its time from tokio's clock, starts no thread and draws no random number. Under a paused clock
+//! a timeout costs nothing to wait for, and the same requests at the same times get the same answers.
+//!
+//! ```
+//! use fencepost_client::{Client, Record};
+//! use fencepost_mock::{ApiKey, Broker, Fault};
+//! use fencepost_txn::TransactionalProducer;
+//!
+//! # #[tokio::main(flavor = "current_thread", start_paused = true)]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let broker = Broker::builder().topic("orders", 1).in_memory()?;
+//! let lost = broker.on(ApiKey::END_TXN).inject(Fault::LoseReply);
+//!
+//! let client = Client::builder(broker.bootstrap()).dialer(broker.dialer()).connect().await?;
+//! let producer = TransactionalProducer::builder(&client, "billing-0").init().await?;
+//! let txn = producer.begin().await?;
+//! txn.enqueue("orders", Record::new("paid")).await?;
+//! txn.commit().await?;
+//!
+//! assert_eq!(lost.hits(), 1);
+//! assert_eq!(broker.committed_values("orders")?, ["paid"]);
+//! # Ok(()) }
+//! ```
+//!
+//! # Where it is not Kafka
+//!
+//! - Replicas never lag, so nothing that was acknowledged is lost, even with `acks=1`.
+//! - Nothing is compacted or removed by age. A partition never forgets a producer, and group offsets never expire.
+//! - A transaction is aborted at its timeout exactly, where Kafka looks every ten seconds.
+//! - Groups have offsets and no members. There are no fetch sessions, quotas, ACLs, TLS or SASL.
+//! - What it stores is bounded by [`BrokerBuilder::memory_limit`]. A request that is malformed, of an API or version
+//!   that is not advertised, or over 4 MiB (100 MiB for Produce) closes its connection, and `tracing` is told why.
+
+#![forbid(unsafe_code)]
+
+mod api;
+mod broker;
+mod builder;
+mod cluster;
+mod coordinator;
+mod error;
+mod faults;
+mod groups;
+mod inspect;
+mod log;
+mod net;
+
+pub use broker::Broker;
+pub use builder::BrokerBuilder;
+pub use error::Error;
+pub use faults::{Fault, Rule, RuleBuilder};
+pub use fencepost_protocol::records::RawBatch;
+pub use fencepost_protocol::{ApiKey, ErrorCode};
+pub use inspect::StoredRecord;
