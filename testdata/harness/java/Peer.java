@@ -78,6 +78,7 @@ public final class Peer {
             case "read" -> Reading.read(command);
             case "write" -> Writing.write(command);
             case "producer" -> Writing.drive(command);
+            case "member" -> Member.drive(command);
             case "admin" -> Administration.run(command);
             default -> throw new IllegalArgumentException("unknown command " + name);
         };

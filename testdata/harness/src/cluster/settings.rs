@@ -11,6 +11,9 @@ pub(super) type Settings = BTreeMap<String, String>;
 const COMMON: &[(&str, &str)] = &[
     ("auto.create.topics.enable", "false"),
     ("background.threads", "2"),
+    ("group.consumer.assignment.interval.ms", "0"),
+    ("group.consumer.heartbeat.interval.ms", "100"),
+    ("group.consumer.min.heartbeat.interval.ms", "100"),
     ("group.initial.rebalance.delay.ms", "0"),
     ("group.min.session.timeout.ms", "500"),
     ("inter.broker.listener.name", "INTERNAL"),
@@ -36,6 +39,9 @@ pub(super) fn broker(cluster: &Cluster, node: &Node) -> Settings {
         set(key, value);
     }
     set("log.dirs", &node.server.data().display());
+    if plan.settings.contains_key("replica.selector.class") {
+        set("broker.rack", &format!("rack-{}", node.id));
+    }
 
     // One partition for each node lets every node be a coordinator.
     let replicas = plan.nodes.min(3);

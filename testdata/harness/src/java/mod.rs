@@ -3,11 +3,13 @@
 //! One JVM serves all the tests of a process. Its admin client is behind methods of [`Cluster`](crate::Cluster).
 
 mod fields;
+mod member;
 mod peer;
 mod producer;
 mod record;
 
 pub(crate) use fields::Fields;
+pub use member::JavaMember;
 use peer::Peer;
 pub use producer::JavaProducer;
 pub use record::{JavaRecord, NewRecord, Written};

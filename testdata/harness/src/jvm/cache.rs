@@ -12,11 +12,12 @@ macro_rules! sources {
     ($($name:literal),+) => { [$(($name, include_str!(concat!("../../java/", $name)))),+] };
 }
 
-const SOURCES: [(&str, &str); 7] = sources![
+const SOURCES: [(&str, &str); 8] = sources![
     "Administration.java",
     "Fields.java",
     "Launcher.java",
     "ListenerPrincipals.java",
+    "Member.java",
     "Peer.java",
     "Reading.java",
     "Writing.java"
