@@ -55,10 +55,10 @@
 
 pub use fencepost_admin::*;
 pub use fencepost_client::{
-    Acks, Assignment, Batch, BatchRecords, Client, ClientBuilder, Compression, Config, ConfigWarning, ConsumedRecord,
-    Consumer, ConsumerBuilder, ConsumerHandle, Delivered, Delivery, Destination, Error, ErrorClass, ErrorKind,
-    GroupOffset, Header, Headers, Isolation, Offsets, OutOfRange, Outcome, OwnedRecord, Partitioner, Producer,
-    ProducerBuilder, Record, Result, Start, Topic, Watermarks,
+    Acks, Assignment, Assignor, Batch, BatchRecords, Client, ClientBuilder, Compression, Config, ConfigWarning,
+    ConsumedRecord, Consumer, ConsumerBuilder, ConsumerHandle, Delivered, Delivery, Destination, Error, ErrorClass,
+    ErrorKind, Event, GroupMember, GroupOffset, GroupProtocol, Header, Headers, Isolation, Offsets, OutOfRange,
+    Outcome, OwnedRecord, Partitioner, Producer, ProducerBuilder, Record, Result, Start, Topic, Watermarks,
 };
 #[doc(inline)]
 pub use fencepost_protocol as protocol;

@@ -11,6 +11,7 @@ mod cluster;
 mod config;
 mod consumer;
 mod error;
+mod group;
 mod jobs;
 mod network;
 mod outcome;
@@ -24,11 +25,12 @@ pub use client::Client;
 pub use cluster::Topic;
 pub use config::{Config, ConfigWarning};
 pub use consumer::{
-    Assignment, Batch, BatchRecords, ConsumedRecord, Consumer, ConsumerBuilder, ConsumerHandle, GroupOffset, Isolation,
-    Offsets, OutOfRange, OwnedRecord, Start, Watermarks,
+    Assignment, Batch, BatchRecords, ConsumedRecord, Consumer, ConsumerBuilder, ConsumerHandle, Event, GroupOffset,
+    Isolation, Offsets, OutOfRange, OwnedRecord, Start, Watermarks,
 };
 pub use error::{Error, ErrorClass, ErrorKind, Result};
 pub use fencepost_protocol::records::{Compression, Header, Headers};
+pub use group::{Assignor, GroupMember, GroupProtocol};
 pub use outcome::Outcome;
 pub use producer::{Acks, Delivered, Delivery, Destination, Partitioner, Producer, ProducerBuilder, Record};
 

@@ -46,7 +46,9 @@ impl ConsumerBuilder {
     pub fn config(self, config: &Config) -> Self {
         let (mut builder, values) = (self, &config.values);
         set_each!(builder, values, isolation, check_crcs, fetch_min_bytes, fetch_max_wait, fetch_max_bytes);
-        set_each!(builder, values, partition_fetch_bytes, prefetch_bytes);
+        set_each!(builder, values, partition_fetch_bytes, prefetch_bytes, rack, auto_commit, auto_commit_interval);
+        set_each!(builder, values, group_protocol, assignors, server_assignor, instance_id, session_timeout);
+        set_each!(builder, values, heartbeat_interval, max_poll_interval);
         if let Some(group) = config.group_id() {
             builder = builder.group(group);
         }

@@ -7,6 +7,7 @@ use fencepost_protocol::records::Compression;
 use super::partitioners;
 use super::value::{Expected, bytes, choice, kibibytes, millis, millis_or_unlimited, name, positive_millis, switch};
 use crate::consumer::{Isolation, OutOfRange};
+use crate::group::{Assignor, GroupProtocol};
 use crate::network::Address;
 use crate::producer::Acks;
 
@@ -51,6 +52,16 @@ pub(super) struct Values {
     pub(super) fetch_max_bytes: Option<usize>,
     pub(super) partition_fetch_bytes: Option<usize>,
     pub(super) prefetch_bytes: Option<usize>,
+    pub(super) rack: Option<String>,
+    pub(super) auto_commit: Option<bool>,
+    pub(super) auto_commit_interval: Option<Duration>,
+    pub(super) group_protocol: Option<GroupProtocol>,
+    pub(super) assignors: Option<Vec<Assignor>>,
+    pub(super) server_assignor: Option<String>,
+    pub(super) instance_id: Option<String>,
+    pub(super) session_timeout: Option<Duration>,
+    pub(super) heartbeat_interval: Option<Duration>,
+    pub(super) max_poll_interval: Option<Duration>,
 }
 
 /// Why a value is honoured only in part, if so.
@@ -104,8 +115,9 @@ pub(super) const SETTINGS: &[(&[&str], Setter)] = &[
     (&["group.id"], |to, text| put_name(&mut to.group_id, text)),
     (&["isolation.level"], |to, text| put(&mut to.isolation, choice(text, ISOLATIONS))),
     (&["auto.offset.reset"], reset),
-    (&["enable.auto.commit", "auto.commit.enable"], |_, text| Ok(switch(text)?.then_some(BY_HAND))),
-    (&["enable.auto.offset.store"], |_, text| Ok(switch(text)?.then_some(BY_HAND))),
+    (&["enable.auto.commit", "auto.commit.enable"], |to, text| Ok(to.auto_commit.insert(switch(text)?).then_some(ONLY_MARKS))),
+    (&["auto.commit.interval.ms"], |to, text| put(&mut to.auto_commit_interval, millis_or_unlimited(text))),
+    (&["enable.auto.offset.store"], |_, text| Ok(switch(text)?.then_some(ONLY_MARKS))),
     (&["check.crcs"], |to, text| put(&mut to.check_crcs, switch(text))),
     (&["fetch.min.bytes"], |to, text| put(&mut to.fetch_min_bytes, bytes(text, 0))),
     (&["fetch.max.wait.ms", "fetch.wait.max.ms"], |to, text| put(&mut to.fetch_max_wait, millis(text))),
@@ -113,6 +125,14 @@ pub(super) const SETTINGS: &[(&[&str], Setter)] = &[
     (&["max.partition.fetch.bytes", "fetch.message.max.bytes"],
         |to, text| put(&mut to.partition_fetch_bytes, bytes(text, 0))),
     (&["queued.max.messages.kbytes"], |to, text| put(&mut to.prefetch_bytes, kibibytes(text))),
+    (&["client.rack"], |to, text| put_name(&mut to.rack, text)),
+    (&["group.protocol"], |to, text| put(&mut to.group_protocol, choice(text, GROUP_PROTOCOLS))),
+    (&["partition.assignment.strategy"], |to, text| put(&mut to.assignors, assignors(text))),
+    (&["group.remote.assignor"], |to, text| put_name(&mut to.server_assignor, text)),
+    (&["group.instance.id"], |to, text| put_name(&mut to.instance_id, text)),
+    (&["session.timeout.ms"], |to, text| put(&mut to.session_timeout, positive_millis(text))),
+    (&["heartbeat.interval.ms"], |to, text| put(&mut to.heartbeat_interval, positive_millis(text))),
+    (&["max.poll.interval.ms"], |to, text| put(&mut to.max_poll_interval, positive_millis(text))),
 ];
 
 /// Keys of other clients that do nothing here, and why.
@@ -132,12 +152,7 @@ pub(super) const WITHOUT_EFFECT: &[(&[&str], &str)] = &[
     (&["interceptor.classes", "metric.reporters", "plugin.library.paths", "config.providers"],
         "no plug-ins are loaded"),
     (&["transaction.two.phase.commit.enable"], "any transaction can be prepared, and its timeout still applies"),
-    (&["auto.commit.interval.ms"], BY_HAND),
-    (&["session.timeout.ms", "heartbeat.interval.ms", "max.poll.interval.ms", "partition.assignment.strategy",
-        "group.instance.id", "group.protocol", "group.remote.assignor"],
-        "a consumer is assigned its partitions and does not join its group"),
     (&["enable.partition.eof"], "a consumer stops at the end with until_end"),
-    (&["client.rack"], "records are fetched from leaders"),
     (&["fetch.error.backoff.ms", "fetch.queue.backoff.ms", "topic.metadata.refresh.fast.interval.ms",
         "socket.connection.setup.timeout.max.ms"],
         "pauses follow retry.backoff.ms and reconnect.backoff.ms"),
@@ -156,7 +171,14 @@ pub(super) const WITHOUT_EFFECT: &[(&[&str], &str)] = &[
         "no metrics are collected"),
 ];
 
-const BY_HAND: &str = "offsets are committed only by mark and commit";
+const ONLY_MARKS: &str = "what is received is not committed until it is marked";
+const GROUP_PROTOCOLS: &[(&[&str], GroupProtocol)] =
+    &[(&["classic"], GroupProtocol::Classic), (&["consumer"], GroupProtocol::Consumer)];
+const ASSIGNORS: &[(&[&str], Assignor)] = &[
+    (&["range", "RangeAssignor"], Assignor::Range),
+    (&["roundrobin", "RoundRobinAssignor"], Assignor::RoundRobin),
+    (&["cooperative-sticky", "CooperativeStickyAssignor"], Assignor::CooperativeSticky),
+];
 const ACKS: &[(&[&str], Acks)] = &[(&["all", "-1"], Acks::All), (&["1"], Acks::Leader), (&["0"], Acks::None)];
 const ISOLATIONS: &[(&[&str], Isolation)] =
     &[(&["read_committed"], Isolation::ReadCommitted), (&["read_uncommitted"], Isolation::ReadUncommitted)];
@@ -242,6 +264,11 @@ fn compression(to: &mut Values, text: &str) -> Result<Caveat, Expected> {
         return Ok(None);
     }
     put(&mut to.compression, text.parse().map_err(|_| "one of none, gzip, snappy, lz4, zstd".to_owned()))
+}
+
+fn assignors(text: &str) -> Result<Vec<Assignor>, Expected> {
+    let names = text.split(',').map(|name| name.trim().trim_start_matches("org.apache.kafka.clients.consumer."));
+    names.map(|name| choice(name, ASSIGNORS).map_err(|one| format!("a list with commas, each {one}"))).collect()
 }
 
 fn reset(to: &mut Values, text: &str) -> Result<Caveat, Expected> {

@@ -63,6 +63,21 @@ async fn builders_take_what_is_set_and_keep_the_rest() {
     }
 }
 
+#[tokio::test]
+async fn a_members_settings_are_taken_in_either_spelling() {
+    let client = Client::builder("127.0.0.1:1").build_lazy().unwrap();
+    let document = "partition.assignment.strategy=org.apache.kafka.clients.consumer.RoundRobinAssignor, range\n\
+                    group.protocol=CONSUMER\ngroup.instance.id=one\nsession.timeout.ms=7000\nclient.rack=east\n\
+                    max.poll.interval.ms=8000\nenable.auto.commit=false\nauto.commit.interval.ms=9000";
+    let config = Config::new().with_properties(document).unwrap();
+    let consumer = format!("{:?}", Consumer::builder(&client).config(&config));
+    let names = ["[RoundRobin, Range]", "protocol: Consumer", "Some(\"one\")", "Some(\"east\")", "commit: Some(false)"];
+    for expected in names.into_iter().chain(["session_timeout: 7s", "poll_interval: 8s", "commit_interval: 9s"]) {
+        assert!(consumer.contains(expected), "{expected} is not in {consumer}");
+    }
+    assert!(refusal("partition.assignment.strategy", "range,sticky").contains("roundrobin, cooperative-sticky"));
+}
+
 #[test]
 fn every_partitioner_of_librdkafka_places_keys_as_there() {
     let place = |name: &str, key: Option<&[u8]>| {

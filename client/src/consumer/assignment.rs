@@ -1,5 +1,6 @@
 //! What a consumer reads, and from where.
 
+use super::watermarks::{EARLIEST, LATEST};
 use crate::cluster::Topic;
 
 /// Where reading starts in a partition.
@@ -14,6 +15,19 @@ pub enum Start {
     End,
     /// At this offset.
     Offset(i64),
+    /// At the first record whose timestamp is at least this, in milliseconds since the Unix epoch, or else at the end.
+    Time(i64),
+}
+
+impl Start {
+    /// What ListOffsets is asked, for a start that is not an offset.
+    pub(super) fn timestamp(self) -> i64 {
+        match self {
+            Self::Beginning => EARLIEST,
+            Self::End | Self::Offset(_) => LATEST,
+            Self::Time(timestamp) => timestamp,
+        }
+    }
 }
 
 /// A topic or one of its partitions, for [`ConsumerBuilder::assign`](super::ConsumerBuilder::assign).

@@ -8,6 +8,7 @@ use bytes::Bytes;
 use fencepost_protocol::records::{RawBatch, Records};
 
 use super::record::ConsumedRecord;
+use crate::group::GroupMember;
 
 /// Records that lie together in one partition, in the order of their offsets. It is never empty.
 ///
@@ -24,6 +25,9 @@ pub struct Batch {
     pub(super) skip: usize,
     pub(super) len: usize,
     pub(super) next_offset: i64,
+    /// That of its partition when it was returned.
+    pub(super) tenure: u64,
+    pub(super) member: Option<GroupMember>,
 }
 
 #[expect(clippy::len_without_is_empty, reason = "a batch is never empty")]
@@ -61,6 +65,11 @@ impl Batch {
     /// The epoch of the leader that appended the batch, if the log records it.
     pub fn leader_epoch(&self) -> Option<i32> {
         Some(self.raw.leader_epoch()).filter(|epoch| *epoch >= 0)
+    }
+
+    /// The identity under which a member of a group read the batch.
+    pub fn member(&self) -> Option<&GroupMember> {
+        self.member.as_ref()
     }
 }
 

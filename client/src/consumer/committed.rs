@@ -1,4 +1,4 @@
-//! Reads and writes the offsets that a group has committed, without being a member of it.
+//! Reads and writes the offsets that a group has committed.
 
 use std::collections::BTreeMap;
 
@@ -10,14 +10,16 @@ use fencepost_protocol::messages::offset_fetch::{
     OffsetFetchRequest, OffsetFetchRequestGroup, OffsetFetchRequestTopic, OffsetFetchRequestTopics, OffsetFetchResponse,
 };
 
-use super::offsets::Offsets;
+use super::leader::Target;
+use super::offsets::{GroupOffset, Offsets};
 use super::problem::Problem;
 use crate::client::Client;
 use crate::error::{Compose, Error, Result};
+use crate::group::GroupMember;
 use crate::routing::{Call, Coordinator, Route};
 
 /// The last version of both APIs that names topics.
-const LAST_WITH_NAMES: i16 = 9;
+pub(super) const LAST_WITH_NAMES: i16 = 9;
 
 impl Client {
     /// Every offset that a group has committed. A group that does not exist has none.
@@ -38,6 +40,42 @@ pub(super) async fn fetch(
     group: &Coordinator,
     wanted: Option<&BTreeMap<&str, Vec<i32>>>,
 ) -> Result<Offsets> {
+    let code =
+        |response: &_| gravest([group_error(response)].into_iter().chain(entries(response).map(|entry| entry.error)));
+    Ok(offsets(&ask(call, group, wanted, code).await?))
+}
+
+/// The group's stable offset for each target, if it has one. A partition that a transaction holds fails alone.
+pub(super) async fn look_up(
+    client: &Client,
+    group: Option<&Coordinator>,
+    targets: &[Target],
+) -> Vec<Result<Option<GroupOffset>>> {
+    let Some(group) = group else { return vec![Ok(None); targets.len()] };
+    let mut wanted = BTreeMap::<_, Vec<_>>::new();
+    for target in targets {
+        wanted.entry(target.topic.name()).or_default().push(target.partition);
+    }
+    let response = match ask(Call::new(client), group, Some(&wanted), group_error).await {
+        Ok(response) => response,
+        Err(error) => return vec![Err(error); targets.len()],
+    };
+    let codes: BTreeMap<_, _> = entries(&response).map(|entry| ((entry.topic, entry.partition), entry.error)).collect();
+    let offsets = offsets(&response);
+    let answer = |target: &Target| match codes.get(&(target.topic.name(), target.partition)) {
+        None => Err(Problem::LeftOut.into()),
+        Some(&ErrorCode::NONE) => Ok(offsets.get(target.topic.name(), target.partition).cloned()),
+        Some(code) => Err(Error::refused(*code)),
+    };
+    targets.iter().map(answer).collect()
+}
+
+async fn ask(
+    call: Call<'_>,
+    group: &Coordinator,
+    wanted: Option<&BTreeMap<&str, Vec<i32>>>,
+    code: impl Fn(&OffsetFetchResponse) -> ErrorCode,
+) -> Result<OffsetFetchResponse> {
     let old =
         |(name, all): (&&str, &Vec<_>)| OffsetFetchRequestTopic::default().name(*name).partition_indexes(all.clone());
     let new =
@@ -50,51 +88,58 @@ pub(super) async fn fetch(
         .topics(wanted.map(|topics| topics.iter().map(old).collect()))
         .groups(vec![one_group])
         .require_stable(true);
-    let response = call
-        .versions(2..=LAST_WITH_NAMES)
-        .ask(Route::Coordinator(group), &request, fetch_error)
-        .await
-        .map_err(|error| error.during(format!("fetch the offsets of group {:?}", group.key())))?;
+    let response = call.versions(2..=LAST_WITH_NAMES).ask(Route::Coordinator(group), &request, code).await;
+    response.map_err(|error| error.during(format!("fetch the offsets of group {:?}", group.key())))
+}
 
+/// One partition's answer, in either layout of the response.
+struct Entry<'a> {
+    topic: &'a str,
+    partition: i32,
+    offset: i64,
+    epoch: i32,
+    metadata: Option<&'a str>,
+    error: ErrorCode,
+}
+
+fn entries(response: &OffsetFetchResponse) -> impl Iterator<Item = Entry<'_>> {
+    macro_rules! entries {
+        ($topics:expr) => {
+            $topics.flat_map(|topic| {
+                topic.partitions.iter().map(|found| Entry {
+                    topic: &topic.name,
+                    partition: found.partition_index,
+                    offset: found.committed_offset,
+                    epoch: found.committed_leader_epoch,
+                    metadata: found.metadata.as_deref(),
+                    error: found.error,
+                })
+            })
+        };
+    }
+    entries!(response.topics.iter()).chain(entries!(response.groups.iter().flat_map(|group| &group.topics)))
+}
+
+fn offsets(response: &OffsetFetchResponse) -> Offsets {
     let mut offsets = Offsets::new();
-    let mut add = |topic: &str, partition, offset: i64, epoch, metadata: Option<String>| {
-        if offset >= 0 {
-            offsets.insert(topic, partition, offset).set_leader_epoch(epoch).set_metadata(metadata.unwrap_or_default());
-        }
-    };
-    for topic in response.topics {
-        for found in topic.partitions {
-            add(
-                &topic.name,
-                found.partition_index,
-                found.committed_offset,
-                found.committed_leader_epoch,
-                found.metadata,
-            );
-        }
+    for Entry { topic, partition, offset, epoch, metadata, .. } in entries(response).filter(|entry| entry.offset >= 0) {
+        offsets.insert(topic, partition, offset).set_leader_epoch(epoch).set_metadata(metadata.unwrap_or_default());
     }
-    for topic in response.groups.into_iter().flat_map(|group| group.topics) {
-        for found in topic.partitions {
-            add(
-                &topic.name,
-                found.partition_index,
-                found.committed_offset,
-                found.committed_leader_epoch,
-                found.metadata,
-            );
-        }
-    }
-    Ok(offsets)
+    offsets
 }
 
-fn fetch_error(response: &OffsetFetchResponse) -> ErrorCode {
-    let old = response.topics.iter().flat_map(|topic| &topic.partitions).map(|partition| partition.error);
-    let topics = response.groups.iter().flat_map(|group| &group.topics);
-    let new = topics.flat_map(|topic| &topic.partitions).map(|partition| partition.error);
-    gravest([response.error].into_iter().chain(response.groups.iter().map(|group| group.error)).chain(old).chain(new))
+fn group_error(response: &OffsetFetchResponse) -> ErrorCode {
+    gravest([response.error].into_iter().chain(response.groups.iter().map(|group| group.error)))
 }
 
-pub(super) async fn commit(call: Call<'_>, group: &Coordinator, offsets: &Offsets) -> Result<()> {
+/// Commits as a member, or from outside the group. With `pass_missing`, a partition that does not exist is no error.
+pub(super) async fn commit(
+    call: &mut Call<'_>,
+    group: &Coordinator,
+    member: Option<&GroupMember>,
+    offsets: &Offsets,
+    pass_missing: bool,
+) -> Result<()> {
     let mut topics = BTreeMap::<_, Vec<_>>::new();
     for (topic, partition, offset) in offsets.iter() {
         let entry = OffsetCommitRequestPartition::default()
@@ -105,17 +150,17 @@ pub(super) async fn commit(call: Call<'_>, group: &Coordinator, offsets: &Offset
         topics.entry(topic).or_default().push(entry);
     }
     let topics = topics.into_iter().map(|(name, all)| OffsetCommitRequestTopic::default().name(name).partitions(all));
-    let request = OffsetCommitRequest::default().group_id(group.key()).topics(topics.collect());
+    let request = OffsetCommitRequest::default()
+        .group_id(group.key())
+        .generation_id_or_member_epoch(member.map_or(-1, GroupMember::generation))
+        .member_id(member.map_or("", GroupMember::member_id))
+        .group_instance_id(member.and_then(GroupMember::instance_id).map(str::to_owned))
+        .topics(topics.collect());
     let code = |response: &OffsetCommitResponse| {
-        gravest(response.topics.iter().flat_map(|topic| &topic.partitions).map(|partition| partition.error))
+        let codes = response.topics.iter().flat_map(|topic| &topic.partitions).map(|partition| partition.error);
+        gravest(codes.filter(|code| !(pass_missing && *code == ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)))
     };
-    match call.versions(0..=LAST_WITH_NAMES).changes().ask(Route::Coordinator(group), &request, code).await {
-        Ok(_) => Ok(()),
-        Err(error) if error.code() == Some(ErrorCode::UNKNOWN_MEMBER_ID) => {
-            Err(Error::from(Problem::GroupInUse).classed(error.class()).because(error))
-        }
-        Err(error) => Err(error),
-    }
+    call.ask(Route::Coordinator(group), &request, code).await.map(drop)
 }
 
 /// The first error that will not pass, or else the first that may.

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use super::assignment::Start;
+
 /// Which records of transactions a consumer sees.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
@@ -24,6 +26,8 @@ impl Isolation {
 
 /// What a consumer does when its position is not in the partition: the records were deleted, the offset is past the
 /// end, or the topic was deleted and created again.
+///
+/// If a new leader has dropped records that were already read, every policy but `Fail` goes on where the logs part.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum OutOfRange {
@@ -40,6 +44,9 @@ pub enum OutOfRange {
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Config {
     pub(super) isolation: Isolation,
+    pub(super) start: Start,
+    /// The time between automatic commits, if there are any.
+    pub(super) auto_commit: Option<Duration>,
     pub(super) out_of_range: OutOfRange,
     pub(super) check_crcs: bool,
     pub(super) fetch_min_bytes: usize,
@@ -54,6 +61,8 @@ impl Default for Config {
     fn default() -> Self {
         Self {
             isolation: Isolation::default(),
+            start: Start::default(),
+            auto_commit: None,
             out_of_range: OutOfRange::default(),
             check_crcs: true,
             fetch_min_bytes: 1,

@@ -27,7 +27,10 @@ pub(super) struct Fetched {
     pub(super) sifted: Sifted,
     /// How much of the reply's buffer it takes up.
     pub(super) bytes: usize,
-    pub(super) watermarks: Watermarks,
+    /// `None` if an incremental reply leaves the partition out.
+    pub(super) watermarks: Option<Watermarks>,
+    /// The replica that the leader sends the reader to.
+    pub(super) replica: Option<i32>,
 }
 
 /// A request that does not wait, and its versions. The broker fills the partitions in the order given.
@@ -62,30 +65,49 @@ pub(super) fn byte_limit(bytes: usize) -> i32 {
     i32::try_from(bytes.max(1)).unwrap_or(i32::MAX)
 }
 
-/// The visible batches of each target, in the order of the targets.
-pub(super) fn read(targets: &[Target], response: FetchResponse, config: &Config) -> Vec<Result<Fetched>> {
-    let mut first_with_bytes = true;
-    let fetched = |(target, answer): (&Target, Result<PartitionData>)| {
-        let data = answer?;
-        let watermarks = Watermarks::of_fetch(&data);
+/// The visible batches of each target, in the order of the targets. An `incremental` reply lists only what has news.
+pub(super) fn read(
+    targets: &[Target],
+    response: FetchResponse,
+    incremental: bool,
+    config: &Config,
+) -> Vec<Result<Fetched>> {
+    let fetched = |(target, answer): (&Target, Result<Option<Listed>>)| {
+        let listed = answer?;
+        if listed.is_none() && !incremental {
+            return Err(Problem::LeftOut.into());
+        }
+        let replica = listed.as_ref().map(|listed| listed.data.preferred_read_replica).filter(|node| *node >= 0);
+        let watermarks = listed.as_ref().map(|listed| Watermarks::of_fetch(&listed.data));
+        let Listed { data, first_with_bytes } = listed.unwrap_or_default();
         let records = data.records.unwrap_or_default();
         let aborted = data.aborted_transactions.filter(|_| config.isolation == Isolation::ReadCommitted);
         let bytes = records.len();
         let mut sifted = sift(records, aborted.unwrap_or_default(), target.at..target.until, config.check_crcs);
         // A reply's first batch is whole whatever the limits, so asking again would bring the same fragment for ever.
-        if bytes > 0 && std::mem::take(&mut first_with_bytes) && sifted.next_offset == target.at {
+        if first_with_bytes && sifted.next_offset == target.at {
             sifted.damage.get_or_insert(Problem::Fragment);
         }
-        Ok(Fetched { sifted, bytes, watermarks })
+        Ok(Fetched { sifted, bytes, watermarks, replica })
     };
     targets.iter().zip(answers(targets, response)).map(fetched).collect()
 }
 
-fn answers<'a>(targets: &'a [Target], mut response: FetchResponse) -> Vec<Result<PartitionData>> {
-    let mut found = BTreeMap::new();
+#[derive(Default)]
+struct Listed {
+    data: PartitionData,
+    first_with_bytes: bool,
+}
+
+fn answers<'a>(targets: &'a [Target], mut response: FetchResponse) -> Vec<Result<Option<Listed>>> {
+    let (mut found, mut no_bytes_yet) = (BTreeMap::new(), true);
     for topic in &mut response.responses {
         let key = (topic.topic.as_str(), topic.topic_id);
-        found.extend(topic.partitions.drain(..).map(|data| ((key, data.partition_index), data)));
+        for data in topic.partitions.drain(..) {
+            let has_bytes = data.records.as_ref().is_some_and(|records| !records.is_empty());
+            let first_with_bytes = has_bytes && std::mem::take(&mut no_bytes_yet);
+            found.insert((key, data.partition_index), Listed { data, first_with_bytes });
+        }
     }
     let mut answer = |target: &'a Target| {
         if !response.error.is_ok() {
@@ -93,8 +115,10 @@ fn answers<'a>(targets: &'a [Target], mut response: FetchResponse) -> Vec<Result
         }
         // A reply has either names or ids.
         let keys = [("", target.leader.topic_id), (target.topic.name(), Uuid::ZERO)];
-        let data = keys.into_iter().find_map(|key| found.remove(&(key, target.partition))).ok_or(Problem::LeftOut)?;
-        if data.error == ErrorCode::NONE { Ok(data) } else { Err(Error::refused(data.error)) }
+        match keys.into_iter().find_map(|key| found.remove(&(key, target.partition))) {
+            Some(listed) if listed.data.error != ErrorCode::NONE => Err(Error::refused(listed.data.error)),
+            listed => Ok(listed),
+        }
     };
     targets.iter().map(&mut answer).collect()
 }
@@ -118,7 +142,7 @@ pub async fn fetch_partition(
             let targets = [Target::new(topic, partition, leader, offset)];
             let (request, versions) = request(&targets, isolation, max_bytes, max_bytes);
             let reply = attempt(client, client.control_links(0), leader.node, &request, versions, Duration::ZERO);
-            answers(&targets, reply.await?).remove(0)
+            Ok::<_, Error>(answers(&targets, reply.await?).remove(0)?.ok_or(Problem::LeftOut)?.data)
         };
         match client.runtime().within(deadline, answer).await {
             Some(Ok(data)) => return Ok(data),

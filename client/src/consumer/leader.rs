@@ -20,11 +20,13 @@ pub(super) struct Target {
     pub(super) at: i64,
     /// The offset from which no record is wanted.
     pub(super) until: i64,
+    /// The leader epoch of the record before `at`, or -1.
+    pub(super) epoch: i32,
 }
 
 impl Target {
     pub(super) fn new(topic: &Topic, partition: i32, leader: Leader, at: i64) -> Self {
-        Self { topic: topic.clone(), partition, leader, at, until: i64::MAX }
+        Self { topic: topic.clone(), partition, leader, at, until: i64::MAX, epoch: -1 }
     }
 
     pub(super) fn same_topic(&self, other: &Self) -> bool {

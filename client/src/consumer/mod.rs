@@ -1,13 +1,17 @@
-//! The consumer of assigned partitions.
+//! The consumer, of partitions that the user or a group assigns.
 //!
 //! One task, the fetcher, makes the requests that the shared `State` plans, and drops markers and aborted batches from
 //! the replies. The rest waits in one queue, still compressed. `recv` checks and unpacks it on the user's own task.
+//! A consumer that subscribes has a second task, which keeps it in its group.
 
 mod assignment;
 mod batch;
 mod builder;
 mod committed;
+mod committer;
 mod config;
+mod epochs;
+mod event;
 mod fetch;
 mod fetcher;
 mod handle;
@@ -15,12 +19,18 @@ mod leader;
 mod offsets;
 mod problem;
 mod record;
+mod session;
 mod sift;
 mod state;
+mod subscription;
 mod unpack;
 mod watermarks;
 
+use std::future::poll_fn;
 use std::ops::Deref;
+use std::pin::pin;
+use std::task::{Context, Poll, ready};
+use std::time::Duration;
 use std::{fmt, mem};
 
 use tokio::sync::oneshot;
@@ -30,34 +40,42 @@ pub use assignment::{Assignment, Start};
 pub use batch::{Batch, BatchRecords};
 pub use builder::ConsumerBuilder;
 pub use config::{Isolation, OutOfRange};
+pub use event::Event;
 pub use fetch::fetch_partition;
 pub use handle::ConsumerHandle;
 pub use offsets::{GroupOffset, Offsets};
 pub use record::{ConsumedRecord, OwnedRecord};
 pub use watermarks::{EARLIEST, LATEST, Watermarks, list_offsets};
 
-use crate::client::Client;
-use crate::error::Result;
-use crate::runtime::lock;
-use state::{Next, State};
+use crate::client::{Client, Internals};
+use crate::error::{Compose, Error, Result};
+use crate::routing::Call;
+use crate::runtime::{bounded, lock};
+use committer::Cause;
+use handle::Shared;
+use state::{Handover, Next, State};
+use subscription::{Farewell, Subscription};
 use unpack::Unpacker;
 
-/// Reads the partitions that it was assigned, each in order.
+/// Reads the partitions that it was [assigned](ConsumerBuilder::assign), or its share of the topics that it
+/// [subscribes](ConsumerBuilder::subscribe) to, each partition in order.
 ///
-/// It fetches ahead in the background, within a budget, until it is dropped. Nothing is committed unless it is marked
-/// and [`commit`](ConsumerHandle::commit) is called.
+/// It fetches ahead in the background, within a budget. Nothing is committed unless it is marked. With the `stream`
+/// feature it is also a `Stream` of what [`recv`](Self::recv) returns.
+///
+/// Dropping it never waits and commits nothing; a member's task takes up to a second to tell the group.
 ///
 /// ```no_run
 /// # use fencepost_client::{Client, Consumer, Result};
 /// # async fn run(client: Client) -> Result<()> {
-/// let mut consumer = Consumer::builder(&client).group("billing").until_end(true).assign(["orders"]).await?;
+/// let mut consumer = Consumer::builder(&client).group("billing").subscribe(["orders"]).await?;
 /// while let Some(batch) = consumer.recv().await? {
 ///     for record in batch.records() {
 ///         println!("{}: {:?}", record.offset(), record.value());
 ///     }
 ///     consumer.mark(&batch);
 /// }
-/// consumer.commit().await?;
+/// consumer.close().await?;
 /// # Ok(()) }
 /// ```
 pub struct Consumer {
@@ -65,6 +83,7 @@ pub struct Consumer {
     unpacker: Unpacker,
     /// The fetcher was woken, and on a runtime with one thread it runs only if `recv` gives way.
     give_way: bool,
+    farewell: Option<oneshot::Sender<Farewell>>,
     _held: oneshot::Sender<()>,
 }
 
@@ -74,10 +93,15 @@ impl Consumer {
         ConsumerBuilder::new(client)
     }
 
-    fn start(handle: ConsumerHandle) -> Self {
+    fn start(handle: ConsumerHandle, subscription: Option<Subscription>) -> Self {
         let (held, abandoned) = oneshot::channel();
         fetcher::start(&handle.0, abandoned);
-        Self { unpacker: Unpacker::new(&handle.0.config), handle, give_way: false, _held: held }
+        let farewell = subscription.map(|subscription| {
+            let (farewell, heard) = oneshot::channel();
+            subscription::start(&handle.0, subscription, heard);
+            farewell
+        });
+        Self { unpacker: Unpacker::new(&handle.0.config), handle, give_way: false, farewell, _held: held }
     }
 
     /// Waits for the next batch. It is `None` only when every partition has reached the offset at which it was told
@@ -88,36 +112,105 @@ impl Consumer {
     /// with [`seek`](ConsumerHandle::seek) or paused. Leader changes and lost connections are ridden out, and show only
     /// after the client's timeout, as an error of class `Retriable`.
     ///
+    /// A member of a group gives up partitions only inside this call, after committing their marks if commits are
+    /// [automatic](ConsumerBuilder::auto_commit). If the group refuses it for good, every call returns that error.
+    ///
     /// Cancelling loses nothing: a position passes a record only as that is returned.
     pub async fn recv(&mut self) -> Result<Option<Batch>> {
+        poll_fn(|context| self.poll_batch(context)).await
+    }
+
+    /// As [`recv`](Self::recv), but it also tells when a member gains and loses partitions. Cancelling loses nothing.
+    ///
+    /// ```no_run
+    /// # use fencepost_client::{Consumer, Event, Result, Start};
+    /// # async fn saved_offset(topic: &str, partition: i32) -> i64 { 0 }
+    /// # async fn run(mut consumer: Consumer) -> Result<()> {
+    /// while let Some(event) = consumer.next_event().await? {
+    ///     match event {
+    ///         Event::Assigned(partitions) => {
+    ///             for (topic, partition) in partitions {
+    ///                 consumer.seek(&topic, partition, Start::Offset(saved_offset(&topic, partition).await))?;
+    ///             }
+    ///         }
+    ///         Event::Batch(batch) => println!("save {} records, and offset {}", batch.len(), batch.next_offset()),
+    ///         _ => {}
+    ///     }
+    /// }
+    /// # Ok(()) }
+    /// ```
+    pub async fn next_event(&mut self) -> Result<Option<Event>> {
+        poll_fn(|context| self.poll_event(context)).await
+    }
+
+    /// Commits the marks if commits are [automatic](ConsumerBuilder::auto_commit), and leaves the group, all within the
+    /// client's timeout. It returns the first failure. Cancelling is as dropping the consumer.
+    pub async fn close(self) -> Result<()> {
+        let timeout = self.handle.0.client.settings().timeout;
+        self.close_within(timeout).await
+    }
+
+    /// As [`close`](Self::close), with a deadline of its own.
+    pub async fn close_within(mut self, timeout: Duration) -> Result<()> {
+        let (shared, deadline) = (&self.handle.0, Instant::now() + bounded(timeout));
+        let committed = match shared.config.auto_commit {
+            Some(_) => shared.commit(Call::new(&shared.client).until(deadline), Cause::Automatic).await,
+            None => Ok(()),
+        };
+        let Some(farewell) = self.farewell.take() else { return committed };
+        let (reply, left) = oneshot::channel();
+        drop(farewell.send((deadline, reply)));
+        let left = left.await.unwrap_or_else(|_| Err(Error::closed("consumer")));
+        committed.and(left)
+    }
+
+    fn poll_batch(&mut self, context: &mut Context<'_>) -> Poll<Result<Option<Batch>>> {
         loop {
-            if mem::take(&mut self.give_way) {
-                tokio::task::yield_now().await;
+            match ready!(self.poll_event(context))? {
+                Some(Event::Batch(batch)) => return Poll::Ready(Ok(Some(batch))),
+                Some(_) => {}
+                None => return Poll::Ready(Ok(None)),
             }
-            tokio::task::coop::consume_budget().await;
-            // Nothing may be awaited between taking a batch and returning it.
-            match self.update(|state| state.take(Instant::now())) {
+        }
+    }
+
+    fn poll_event(&mut self, context: &mut Context<'_>) -> Poll<Result<Option<Event>>> {
+        loop {
+            // Neither future has anything to remember: each arranges a wake-up, and is done with.
+            if mem::take(&mut self.give_way) {
+                ready!(pin!(tokio::task::yield_now()).poll(context));
+            }
+            ready!(pin!(tokio::task::coop::consume_budget()).poll(context));
+            let next = self.update(|state, shared| {
+                let next = state.take(Instant::now());
+                if matches!(next, Next::Wait) {
+                    *lock(&shared.reader) = Some(context.waker().clone());
+                }
+                next
+            });
+            match next {
                 Next::Unpack(claim, packed) => {
-                    let (offset, next_offset) =
-                        (packed.raw.base_offset().max(packed.wanted.start), packed.next_offset());
+                    let offset = packed.raw.base_offset().max(packed.wanted.start);
+                    let after = (packed.next_offset(), packed.raw.leader_epoch());
                     match self.unpacker.unpack(packed) {
                         Ok(batch) => {
-                            if self.update(|state| state.delivered(claim, next_offset)) && batch.is_some() {
-                                return Ok(batch);
+                            if let Some(batch) = self.update(|state, _| state.delivered(claim, after, batch)) {
+                                return Poll::Ready(Ok(Some(Event::Batch(batch))));
                             }
                         }
                         Err(problem) => {
                             let error =
-                                self.update(|state| state.rejected(claim, offset, problem.into(), Instant::now()));
+                                self.update(|state, _| state.rejected(claim, offset, problem.into(), Instant::now()));
                             error.map_or(Ok(()), Err)?;
                         }
                     }
                 }
-                Next::Fail(error) => return Err(error),
-                Next::Finish => return Ok(None),
+                Next::Tell(event) => return Poll::Ready(Ok(Some(event))),
+                Next::Fail(error) => return Poll::Ready(Err(error)),
+                Next::Finish => return Poll::Ready(Ok(None)),
                 Next::Wait => {
                     self.give_way = false;
-                    self.handle.0.news.notified().await;
+                    return Poll::Pending;
                 }
             }
         }
@@ -128,14 +221,27 @@ impl Consumer {
         self.handle.clone()
     }
 
-    fn update<T>(&mut self, change: impl FnOnce(&mut State) -> T) -> T {
-        let mut state = lock(&self.handle.0.state);
-        let result = change(&mut state);
+    fn update<T>(&mut self, change: impl FnOnce(&mut State, &Shared) -> T) -> T {
+        let shared = &*self.handle.0;
+        let mut state = lock(&shared.state);
+        let result = change(&mut state, shared);
         if state.take_replan() {
-            self.handle.0.replan.notify_one();
+            shared.replan.notify_one();
             self.give_way = true;
         }
+        if state.handover.as_ref().is_some_and(Handover::has_release) {
+            shared.released.notify_one();
+        }
         result
+    }
+}
+
+#[cfg(feature = "stream")]
+impl futures_core::Stream for Consumer {
+    type Item = Result<Batch>;
+
+    fn poll_next(self: std::pin::Pin<&mut Self>, context: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        self.get_mut().poll_batch(context).map(Result::transpose)
     }
 }
 

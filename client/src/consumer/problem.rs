@@ -3,6 +3,7 @@
 use fencepost_protocol::records::RecordError;
 use snafu::Snafu;
 
+use super::assignment::Start;
 use crate::error::{Compose, Error, ErrorClass, ErrorKind};
 
 #[derive(Debug, Snafu)]
@@ -11,6 +12,19 @@ pub(super) enum Problem {
     NotAssigned { topic: String, partition: i32 },
     #[snafu(display("{offset} is not an offset: offsets start at 0"))]
     NegativeOffset { offset: i64 },
+    #[snafu(display("{timestamp} is not a time: times are milliseconds since 1970"))]
+    NegativeTime { timestamp: i64 },
+    #[snafu(display("a subscription needs at least one topic"))]
+    NoTopics,
+    #[snafu(display(
+        "the consumer is no longer a member, and its partitions may have other owners, who read on from the last commit"
+    ))]
+    Lost,
+    #[snafu(display(
+        "the log was truncated at offset {end}, so the records that were read from there on are gone; seek to {end}, or \
+         choose a policy with `on_out_of_range`"
+    ))]
+    Truncated { end: i64 },
     #[snafu(display("the consumer has no group; give it one with `ConsumerBuilder::group`"))]
     NoGroup,
     #[snafu(display("a group id cannot be empty"))]
@@ -44,11 +58,14 @@ pub(super) enum Problem {
 impl From<Problem> for Error {
     fn from(problem: Problem) -> Self {
         let kind = match &problem {
-            Problem::NotAssigned { .. } | Problem::NegativeOffset { .. } | Problem::NoGroup | Problem::EmptyGroup => {
-                ErrorKind::InvalidInput
-            }
-            Problem::GroupInUse => ErrorKind::Broker,
-            Problem::OutOfRange | Problem::Recreated => ErrorKind::OffsetOutOfRange,
+            Problem::NotAssigned { .. }
+            | Problem::NegativeOffset { .. }
+            | Problem::NegativeTime { .. }
+            | Problem::NoTopics
+            | Problem::NoGroup
+            | Problem::EmptyGroup => ErrorKind::InvalidInput,
+            Problem::GroupInUse | Problem::Lost => ErrorKind::Broker,
+            Problem::OutOfRange | Problem::Recreated | Problem::Truncated { .. } => ErrorKind::OffsetOutOfRange,
             Problem::LeftOut => return Error::new(ErrorKind::Broker, problem).classed(ErrorClass::Retriable),
             Problem::Fragment | Problem::Disorder { .. } => ErrorKind::Malformed,
             Problem::OverLimit { .. } => ErrorKind::TooLarge,
@@ -64,4 +81,12 @@ impl From<Problem> for Error {
 /// Refuses a negative offset, which brokers take for a special value.
 pub(super) fn check_offset(offset: i64) -> Result<(), Problem> {
     if offset < 0 { Err(Problem::NegativeOffset { offset }) } else { Ok(()) }
+}
+
+pub(super) fn check_start(start: Start) -> Result<(), Problem> {
+    match start {
+        Start::Offset(offset) => check_offset(offset),
+        Start::Time(timestamp) if timestamp < 0 => Err(Problem::NegativeTime { timestamp }),
+        Start::Beginning | Start::End | Start::Time(_) => Ok(()),
+    }
 }

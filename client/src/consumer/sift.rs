@@ -17,13 +17,15 @@ pub(super) struct Sifted {
     pub(super) batches: VecDeque<RawBatch>,
     /// Where the next fetch starts. Everything wanted before it is in `batches`.
     pub(super) next_offset: i64,
+    /// The leader epoch of the batch before that, if this fetch has passed one.
+    pub(super) epoch: i32,
     /// Why reading cannot go on from there.
     pub(super) damage: Option<Problem>,
 }
 
 /// Keeps the visible batches that overlap `wanted`, which starts at the offset that was fetched.
 pub(super) fn sift(records: Bytes, aborted: Vec<AbortedTransaction>, wanted: Range<i64>, check_crcs: bool) -> Sifted {
-    let mut sifted = Sifted { batches: VecDeque::new(), next_offset: wanted.start, damage: None };
+    let mut sifted = Sifted { batches: VecDeque::new(), next_offset: wanted.start, epoch: -1, damage: None };
     sifted.damage = sifted.walk(records, Aborted::new(aborted), wanted, check_crcs).err();
     sifted
 }
@@ -38,9 +40,11 @@ impl Sifted {
                 return Err(Problem::Disorder { offset: base });
             }
             if base >= wanted.end {
-                self.next_offset = wanted.end;
+                // The gap before this batch may reach beyond the last one's epoch.
+                (self.next_offset, self.epoch) = (wanted.end, -1);
                 break;
             }
+            let epoch = batch.leader_epoch();
             let damaged = |source| Problem::Skippable { source, next };
             let marker = batch.marker().map_err(damaged)?;
             let hidden = aborted.covers(&batch);
@@ -54,6 +58,7 @@ impl Sifted {
                 batch.verify_crc().map_err(damaged)?;
             }
             floor = next;
+            self.epoch = epoch;
             self.next_offset = self.next_offset.max(next.min(wanted.end));
             if next >= wanted.end {
                 break;

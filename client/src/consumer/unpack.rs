@@ -72,7 +72,17 @@ impl Unpacker {
             skip += usize::from(at < wanted.start);
             len += usize::from(wanted.contains(&at));
         }
-        Ok((len > 0).then_some(Batch { topic, partition, raw, payload, skip, len, next_offset }))
+        Ok((len > 0).then_some(Batch {
+            topic,
+            partition,
+            raw,
+            payload,
+            skip,
+            len,
+            next_offset,
+            tenure: 0,
+            member: None,
+        }))
     }
 
     fn payload(&mut self, raw: &RawBatch) -> Result<Bytes, RecordError> {

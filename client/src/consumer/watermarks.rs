@@ -39,6 +39,11 @@ impl Watermarks {
         Self { log_start: data.log_start_offset.max(0), last_stable, high }
     }
 
+    /// Where a reader stops.
+    pub(super) fn end(&self, isolation: Isolation) -> i64 {
+        if isolation == Isolation::ReadCommitted { self.last_stable } else { self.high }
+    }
+
     /// The first offset that has not been deleted.
     pub fn log_start(&self) -> i64 {
         self.log_start
@@ -118,8 +123,25 @@ pub async fn list_offsets(
     }
 }
 
+/// As [`look_up`], but a time after the last record gives the end.
+pub(super) async fn look_up_starts(
+    client: &Client,
+    node: i32,
+    targets: &[Target],
+    isolation: Isolation,
+) -> Vec<Result<i64>> {
+    if targets.iter().all(|target| target.at < 0) {
+        return look_up(client, node, targets, isolation).await;
+    }
+    // The ends come first, so that no record falls between the two answers.
+    let at_ends: Vec<_> = targets.iter().map(|target| Target { at: LATEST, ..target.clone() }).collect();
+    let ends = look_up(client, node, &at_ends, isolation).await;
+    let found = look_up(client, node, targets, isolation).await.into_iter().zip(ends);
+    found.map(|(found, end)| if matches!(found, Ok(..0)) { end } else { found }).collect()
+}
+
 /// One attempt at the offsets of targets that one broker leads, in their order.
-pub(super) async fn look_up(client: &Client, node: i32, targets: &[Target], isolation: Isolation) -> Vec<Result<i64>> {
+async fn look_up(client: &Client, node: i32, targets: &[Target], isolation: Isolation) -> Vec<Result<i64>> {
     let mut topics = BTreeMap::<_, Vec<_>>::new();
     for target in targets {
         let partition = ListOffsetsPartition::default()

@@ -2,6 +2,7 @@
 
 mod connections;
 mod consumer;
+mod group;
 mod metadata;
 mod producer;
 mod traffic;

@@ -11,16 +11,21 @@
 //! carries a [`Claim`] on the old one, and is thrown away when it comes back.
 
 mod answers;
+mod handover;
+mod marks;
 mod partition;
 mod plan;
 mod queue;
+mod roster;
+mod starts;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use fencepost_protocol::Uuid;
 
-pub(super) use partition::Partition;
+pub(super) use handover::{Change, Handover};
+pub(super) use partition::{NO_EPOCH, Partition};
 pub(super) use plan::{Lane, Order};
 pub(super) use queue::Next;
 
@@ -29,16 +34,21 @@ use super::config::Config;
 use super::problem::Problem;
 use crate::backoff::Backoff;
 use crate::error::Error;
+use crate::settings::Settings;
 use partition::Phase;
 use queue::Chunk;
+use roster::Roster;
 
 #[derive(Debug)]
 pub(super) struct State {
     config: Config,
     timeout: Duration,
     backoff: Backoff,
-    /// Ordered by topic and number.
-    partitions: Vec<Partition>,
+    /// How long a replica is read before its leader is asked again.
+    replica_lease: Duration,
+    partitions: Roster,
+    /// For a member of a group.
+    pub(super) handover: Option<Handover>,
     queue: VecDeque<Chunk>,
     queued_bytes: usize,
     /// The request in flight on each broker's lanes, as the bytes that it may bring.
@@ -49,6 +59,10 @@ pub(super) struct State {
     replan: bool,
     /// A partition that has failed for the whole timeout. One error stands for all that fail together.
     overdue: Option<(usize, Error)>,
+    /// A failure in the background that is about no one partition.
+    notice: Option<Error>,
+    /// Grows with every mark.
+    revision: u64,
     turn: u64,
     closed: bool,
 }
@@ -61,13 +75,23 @@ pub(super) struct Claim {
 }
 
 impl State {
-    pub(super) fn new(config: Config, timeout: Duration, backoff: Backoff, mut partitions: Vec<Partition>) -> Self {
-        partitions.sort_by(|a, b| a.key().cmp(&b.key()));
+    pub(super) fn new(
+        config: Config,
+        settings: &Settings,
+        assigned: Vec<Partition>,
+        handover: Option<Handover>,
+    ) -> Self {
+        let mut partitions = Roster::default();
+        assigned.into_iter().for_each(|partition| partitions.insert(partition));
         Self {
             config,
-            timeout,
-            backoff,
+            timeout: settings.timeout,
+            backoff: settings.retry_backoff,
+            replica_lease: settings.metadata_max_age,
             partitions,
+            handover,
+            notice: None,
+            revision: 0,
             queue: VecDeque::new(),
             queued_bytes: 0,
             in_flight: BTreeMap::new(),
@@ -79,20 +103,31 @@ impl State {
         }
     }
 
-    pub(super) fn partitions(&self) -> &[Partition] {
-        &self.partitions
+    pub(super) fn partition(&self, slot: usize) -> &Partition {
+        &self.partitions[slot]
+    }
+
+    /// The topics and partitions, in order.
+    pub(super) fn names(&self) -> Vec<(String, i32)> {
+        self.partitions.slots().into_iter().map(|slot| self.partitions[slot].name()).collect()
     }
 
     pub(super) fn find(&self, topic: &str, partition: i32) -> Result<usize, Problem> {
         self.partitions
-            .binary_search_by(|candidate| candidate.key().cmp(&(topic, partition)))
-            .map_err(|_| Problem::NotAssigned { topic: topic.to_owned(), partition })
+            .find(topic, partition)
+            .ok_or_else(|| Problem::NotAssigned { topic: topic.to_owned(), partition })
     }
 
     pub(super) fn seek(&mut self, slot: usize, to: Start) {
         let partition = &mut self.partitions[slot];
-        (partition.position, partition.topic_id) = (to, Uuid::ZERO);
+        (partition.position, partition.epoch, partition.topic_id) = (to, NO_EPOCH, Uuid::ZERO);
+        (partition.origin, partition.awaits_committed) = (None, false);
         self.rewind(slot);
+    }
+
+    /// Makes the error the next thing that the user gets, once.
+    pub(super) fn report(&mut self, error: Error) {
+        self.notice = Some(error);
     }
 
     /// A paused partition keeps nothing in the queue, where it would take the others' room for an unknown time.
@@ -115,7 +150,8 @@ impl State {
     fn rewind(&mut self, slot: usize) {
         let partition = &mut self.partitions[slot];
         partition.generation += 1;
-        partition.cursor = partition.position;
+        (partition.cursor, partition.cursor_epoch, partition.validated_in) =
+            (partition.position, partition.epoch, NO_EPOCH);
         (partition.phase, partition.eager, partition.not_before, partition.failing) = (Phase::Idle, true, None, None);
         self.queue.retain(|chunk| chunk.slot != slot);
         self.queued_bytes = self.queue.iter().map(|chunk| chunk.bytes).sum();
@@ -128,6 +164,6 @@ impl State {
     }
 
     fn holds(&self, claim: Claim) -> bool {
-        self.partitions[claim.slot].generation == claim.generation
+        self.partitions.get(claim.slot).is_some_and(|partition| partition.generation == claim.generation)
     }
 }

@@ -3,6 +3,9 @@
 //! A third of the prefetch budget is shared out among the brokers' polls, and a poll starts only while the queue is
 //! within the rest. So idle brokers cannot take the room of a busy one, and even after a full reply the next fetch
 //! leaves before the user has begun to read.
+//!
+//! A broker fills a reply in the order of the request, so the partitions that have waited longest come first. Within a
+//! session the order is the broker's, so a poll for a partition that was passed over is made outside the session.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -13,17 +16,23 @@ use super::{Claim, State};
 use crate::consumer::assignment::Start;
 use crate::consumer::leader::Target;
 use crate::consumer::problem::Problem;
-use crate::consumer::watermarks::{EARLIEST, LATEST};
 
-/// A kind of request. A broker has at most one of each in flight, on a connection of its own.
+/// Stands for the group's coordinator among the brokers.
+const COORDINATOR: i32 = -1;
+
+/// A kind of request. A broker has at most one of each in flight.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(in crate::consumer) enum Lane {
     /// The usual fetch, which the broker holds until there are records.
     Poll,
     /// A fetch that is answered at once, for partitions that would otherwise wait out a poll that left without them.
     CatchUp,
-    /// ListOffsets, after a seek to either end.
+    /// ListOffsets, after a seek to a time or to either end.
     LookUp,
+    /// OffsetForLeaderEpoch, before the first fetch from a new leader.
+    Validate,
+    /// OffsetFetch, for partitions that start at the group's offset.
+    Recall,
 }
 
 /// One request to make.
@@ -32,6 +41,7 @@ pub(in crate::consumer) struct Order {
     pub(in crate::consumer) node: i32,
     pub(in crate::consumer) lane: Lane,
     pub(in crate::consumer) max_bytes: usize,
+    pub(in crate::consumer) in_session: bool,
     pub(in crate::consumer) targets: Vec<Target>,
     pub(super) claims: Vec<Claim>,
     pub(super) sent: Instant,
@@ -51,10 +61,13 @@ impl State {
         let mut plan = Plan::default();
         let mut brokers = BTreeSet::new();
         let mut ready = BTreeMap::<_, Vec<_>>::new();
-        for slot in 0..self.partitions.len() {
+        for slot in self.partitions.slots() {
             let partition = &mut self.partitions[slot];
             let leader = partition.topic.leader(partition.index);
-            brokers.extend(leader.as_ref().map(|leader| leader.node));
+            let epoch = leader.as_ref().map(|leader| leader.epoch).ok();
+            partition.replica.take_if(|replica| replica.until <= now || Some(replica.leader_epoch) != epoch);
+            let replica = partition.replica.map(|replica| replica.node);
+            brokers.extend(replica.or(leader.as_ref().map(|leader| leader.node).ok()));
             partition.not_before.take_if(|instant| *instant <= now);
             if !partition.needs_request() || partition.not_before.is_some() {
                 continue;
@@ -70,21 +83,25 @@ impl State {
             if partition.topic_id.is_zero() {
                 partition.topic_id = leader.topic_id;
             }
-            let (lane, at) = match partition.cursor {
-                _ if partition.topic_id != leader.topic_id && partition.offset().is_some() => {
+            let source = replica.unwrap_or(leader.node);
+            let (node, lane, at) = match partition.cursor {
+                _ if partition.awaits_committed => (COORDINATOR, Lane::Recall, 0),
+                Start::Offset(_) if partition.topic_id != leader.topic_id => {
                     self.halt(slot, Problem::Recreated.into());
                     continue;
                 }
-                Start::Beginning => (Lane::LookUp, EARLIEST),
-                Start::End => (Lane::LookUp, LATEST),
-                Start::Offset(offset) if !self.in_flight.contains_key(&(leader.node, Lane::Poll)) => {
-                    (Lane::Poll, offset)
+                Start::Offset(offset) if partition.needs_validation(leader.epoch) => {
+                    (leader.node, Lane::Validate, offset)
                 }
-                Start::Offset(offset) if partition.eager => (Lane::CatchUp, offset),
+                Start::Offset(offset) if !self.in_flight.contains_key(&(source, Lane::Poll)) => {
+                    (source, Lane::Poll, offset)
+                }
+                Start::Offset(offset) if partition.eager => (source, Lane::CatchUp, offset),
                 Start::Offset(_) => continue,
+                start => (leader.node, Lane::LookUp, start.timestamp()),
             };
-            if !self.in_flight.contains_key(&(leader.node, lane)) {
-                ready.entry((leader.node, lane)).or_default().push((slot, leader, at));
+            if !self.in_flight.contains_key(&(node, lane)) {
+                ready.entry((node, lane)).or_default().push((slot, leader, at));
             }
         }
 
@@ -92,12 +109,19 @@ impl State {
         for ((node, lane), mut members) in ready {
             let Some(max_bytes) = self.reserve(node, lane, brokers.len()) else { continue };
             members.sort_by_key(|(slot, ..)| self.partitions[*slot].served);
-            let mut order = Order { node, lane, max_bytes, targets: Vec::new(), claims: Vec::new(), sent: now };
+            let in_session = lane == Lane::Poll && members.iter().all(|(slot, ..)| !self.partitions[*slot].passed_over);
+            let mut order =
+                Order { node, lane, max_bytes, in_session, targets: Vec::new(), claims: Vec::new(), sent: now };
             for (slot, leader, at) in members {
                 let partition = &mut self.partitions[slot];
                 (partition.phase, partition.topic_id) = (Phase::Asked, leader.topic_id);
-                let until = partition.until;
-                order.targets.push(Target { until, ..Target::new(&partition.topic, partition.index, leader, at) });
+                partition.origin = partition.origin.or(partition.offset());
+                let (until, epoch) = (partition.until, partition.cursor_epoch);
+                order.targets.push(Target {
+                    until,
+                    epoch,
+                    ..Target::new(&partition.topic, partition.index, leader, at)
+                });
                 order.claims.push(self.claim(slot));
             }
             plan.orders.push(order);
@@ -118,7 +142,7 @@ impl State {
         let (bytes, room) = match lane {
             Lane::Poll => (share, for_queue.saturating_sub(catching_up)),
             Lane::CatchUp => (share, for_queue.saturating_sub(catching_up + share)),
-            Lane::LookUp => (0, usize::MAX),
+            Lane::LookUp | Lane::Validate | Lane::Recall => (0, usize::MAX),
         };
         if self.queued_bytes > room {
             self.room_at = self.room_at.max(Some(room));

@@ -8,7 +8,9 @@ use tokio::time::Instant;
 
 use super::{Claim, Partition, State};
 use crate::consumer::assignment::Start;
+use crate::consumer::batch::Batch;
 use crate::consumer::config::OutOfRange;
+use crate::consumer::event::Event;
 use crate::consumer::unpack::Packed;
 use crate::error::{Compose, Error, ErrorKind};
 
@@ -25,8 +27,8 @@ pub(super) struct Chunk {
 
 #[derive(Debug)]
 pub(super) enum Content {
-    /// The visible batches, and the offset after them and after whatever was dropped.
-    Batches(VecDeque<RawBatch>, i64),
+    /// The visible batches, and the offset and leader epoch after them and after whatever was dropped.
+    Batches(VecDeque<RawBatch>, (i64, i32)),
     Error(Error),
 }
 
@@ -35,6 +37,7 @@ pub(super) enum Content {
 pub(in crate::consumer) enum Next {
     /// Unpack the batch and report with `delivered` or `rejected`, before taking anything else.
     Unpack(Claim, Packed),
+    Tell(Event),
     Fail(Error),
     Finish,
     Wait,
@@ -42,6 +45,14 @@ pub(in crate::consumer) enum Next {
 
 impl State {
     pub(in crate::consumer) fn take(&mut self, now: Instant) -> Next {
+        match (self.hand_over(now), self.notice.take()) {
+            (None | Some(Next::Wait), Some(error)) => return Next::Fail(error),
+            (Some(next), notice) => {
+                self.notice = notice;
+                return next;
+            }
+            (None, None) => {}
+        }
         if let Some((_, error)) = self.overdue.take() {
             for (since, _) in self.partitions.iter_mut().filter_map(|partition| partition.failing.as_mut()) {
                 *since = now;
@@ -77,7 +88,8 @@ impl State {
                 }
             }
         }
-        if self.partitions.iter().all(Partition::is_finished) {
+        let awaits_partitions = self.handover.is_some() && self.partitions.is_empty();
+        if !awaits_partitions && self.partitions.iter().all(Partition::is_finished) {
             Next::Finish
         } else if self.closed {
             Next::Fail(Error::closed("consumer"))
@@ -86,14 +98,23 @@ impl State {
         }
     }
 
-    /// Moves the position past a batch, and tells whether the user may still have it.
-    pub(in crate::consumer) fn delivered(&mut self, claim: Claim, next_offset: i64) -> bool {
-        let holds = self.holds(claim);
-        if holds {
-            self.partitions[claim.slot].position = Start::Offset(next_offset);
-            self.pass_spent_chunk();
+    /// Moves the position past a batch, and returns its wanted records if the user may still have them.
+    pub(in crate::consumer) fn delivered(
+        &mut self,
+        claim: Claim,
+        (next_offset, epoch): (i64, i32),
+        batch: Option<Batch>,
+    ) -> Option<Batch> {
+        if !self.holds(claim) {
+            return None;
         }
-        holds
+        let partition = &mut self.partitions[claim.slot];
+        (partition.position, partition.epoch) = (Start::Offset(next_offset), epoch);
+        let tenure = partition.tenure;
+        self.pass_spent_chunk();
+        let mut batch = batch?;
+        (batch.tenure, batch.member) = (tenure, self.member());
+        Some(batch)
     }
 
     /// Stays in front of a batch that cannot be read, and returns the error if it still matters.
@@ -118,10 +139,12 @@ impl State {
 
     /// Drops the first chunk if it has no batch left, and steps over the markers and aborted records at its end.
     fn pass_spent_chunk(&mut self) {
-        if let Some(Chunk { slot, bytes, content: Content::Batches(batches, next_offset) }) = self.queue.front()
+        if let Some(Chunk { slot, bytes, content: Content::Batches(batches, (next_offset, epoch)) }) =
+            self.queue.front()
             && batches.is_empty()
         {
-            self.partitions[*slot].position = Start::Offset(*next_offset);
+            let partition = &mut self.partitions[*slot];
+            (partition.position, partition.epoch) = (Start::Offset(*next_offset), *epoch);
             self.queued_bytes -= bytes;
             self.queue.pop_front();
         }

@@ -1,12 +1,15 @@
 //! The consumer of assigned partitions.
 
 mod batches;
+mod epochs;
 mod faults;
 mod fetching;
 mod groups;
 mod positions;
 mod reading;
 mod scripted;
+mod sessions;
+mod timing;
 mod transactions;
 
 use fencepost_client::{Batch, Client, Consumer, ConsumerBuilder, Error};
@@ -20,19 +23,19 @@ async fn builder(bootstrap: String) -> ConsumerBuilder {
     Consumer::builder(&connect(bootstrap).await)
 }
 
-fn values(batch: &Batch) -> Vec<String> {
+pub(crate) fn values(batch: &Batch) -> Vec<String> {
     batch.records().map(|record| String::from_utf8(record.value().unwrap().to_vec()).unwrap()).collect()
 }
 
-async fn next_batch(consumer: &mut Consumer) -> Batch {
+pub(crate) async fn next_batch(consumer: &mut Consumer) -> Batch {
     patiently("a batch", consumer.recv()).await.unwrap().expect("a batch before the end")
 }
 
-async fn next_values(consumer: &mut Consumer) -> Vec<String> {
+pub(crate) async fn next_values(consumer: &mut Consumer) -> Vec<String> {
     values(&next_batch(consumer).await)
 }
 
-async fn next_error(consumer: &mut Consumer) -> Error {
+pub(crate) async fn next_error(consumer: &mut Consumer) -> Error {
     patiently("an error", consumer.recv()).await.unwrap_err()
 }
 
@@ -44,11 +47,11 @@ async fn all_batches(consumer: &mut Consumer) -> Vec<Batch> {
     batches
 }
 
-async fn all_values(consumer: &mut Consumer) -> Vec<String> {
+pub(crate) async fn all_values(consumer: &mut Consumer) -> Vec<String> {
     all_batches(consumer).await.iter().flat_map(values).collect()
 }
 
 #[track_caller]
-fn assert_says(error: &Error, words: &[&str]) {
+pub(crate) fn assert_says(error: &Error, words: &[&str]) {
     assert!(words.iter().all(|words| error.to_string().contains(words)), "{error:?} lacks one of {words:?}");
 }

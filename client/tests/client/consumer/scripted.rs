@@ -35,6 +35,10 @@ impl Scripted {
         self.logs.lock().unwrap()[partition].push(entry);
     }
 
+    pub(super) fn replace(&self, partition: usize, log: Vec<Bytes>) {
+        self.logs.lock().unwrap()[partition] = log;
+    }
+
     /// The partition and offset of everything that has been asked for.
     pub(super) fn asked(&self) -> Vec<(i32, i64)> {
         let topics = self.seen::<FetchRequest>().into_iter().flat_map(|(_, request)| request.topics);

@@ -1,5 +1,7 @@
 //! The settings of a [`Consumer`], and finding where each of its partitions starts and stops.
 
+mod subscribe;
+
 use std::collections::BTreeMap;
 use std::time::Duration;
 
@@ -9,13 +11,15 @@ use super::assignment::{Assignment, Start};
 use super::config::{Config, Isolation, OutOfRange};
 use super::handle::ConsumerHandle;
 use super::offsets::Offsets;
-use super::problem::check_offset;
-use super::state::Partition;
-use super::watermarks::{EARLIEST, LATEST, list_offsets};
+use super::problem::{check_offset, check_start};
+use super::state::{Handover, NO_EPOCH, Partition, State};
+use super::subscription::Subscription;
+use super::watermarks::{LATEST, list_offsets};
 use super::{Consumer, committed};
 use crate::client::{Client, Internals};
 use crate::cluster::Topic;
 use crate::error::Result;
+use crate::group::GroupSettings;
 use crate::routing::{Call, Coordinator};
 use crate::runtime::bounded;
 
@@ -26,7 +30,9 @@ pub struct ConsumerBuilder {
     client: Client,
     config: Config,
     group: Option<String>,
-    start: Start,
+    membership: GroupSettings,
+    auto_commit: Option<bool>,
+    auto_commit_interval: Duration,
     until_end: bool,
 }
 
@@ -44,7 +50,9 @@ impl ConsumerBuilder {
             client: client.clone(),
             config: Config::default(),
             group: None,
-            start: Start::default(),
+            membership: GroupSettings::default(),
+            auto_commit: None,
+            auto_commit_interval: Duration::from_secs(5),
             until_end: false,
         }
     }
@@ -55,15 +63,35 @@ impl ConsumerBuilder {
         self
     }
 
-    /// The group whose offsets the consumer starts from and commits to. It does not join the group.
+    /// The group whose offsets the consumer starts from and commits to. It joins the group only if it
+    /// [subscribes](Self::subscribe).
     pub fn group(mut self, id: impl Into<String>) -> Self {
         self.group = Some(id.into());
         self
     }
 
+    /// Whether marks are committed without being asked: periodically, before partitions are given up, and by
+    /// [`close`](Consumer::close). Default: yes for a consumer that subscribes, and no for one that is assigned.
+    pub fn auto_commit(mut self, commit: bool) -> Self {
+        self.auto_commit = Some(commit);
+        self
+    }
+
+    /// The time between automatic commits. Default: 5 s.
+    pub fn auto_commit_interval(mut self, interval: Duration) -> Self {
+        self.auto_commit_interval = bounded(interval).max(Duration::from_millis(1));
+        self
+    }
+
+    /// The rack that the consumer runs in. A broker with a `replica.selector.class` then sends it to a replica there.
+    pub fn rack(mut self, rack: impl Into<String>) -> Self {
+        self.membership.rack = Some(rack.into()).filter(|rack| !rack.is_empty());
+        self
+    }
+
     /// Where a partition starts if neither its [`Assignment`] nor the group says. Default: the beginning.
     pub fn start(mut self, start: Start) -> Self {
-        self.start = start;
+        self.config.start = start;
         self
     }
 
@@ -73,7 +101,9 @@ impl ConsumerBuilder {
         self
     }
 
-    /// Whether each partition stops, at the latest, after what was readable when it was assigned. Default: no.
+    /// Whether each partition stops, at the latest, after what was readable when the consumer was built. Default: no.
+    ///
+    /// A member of a group ends when it owns partitions and all of those have stopped, whatever the others have left.
     pub fn until_end(mut self, stop: bool) -> Self {
         self.until_end = stop;
         self
@@ -136,27 +166,42 @@ impl ConsumerBuilder {
         self.build(assignments.into_iter().map(Into::into).collect())
     }
 
-    async fn build(mut self, assignments: Vec<Assignment>) -> Result<Consumer> {
+    async fn build(self, assignments: Vec<Assignment>) -> Result<Consumer> {
         let deadline = Instant::now() + self.client.settings().timeout;
         let group = self.group.as_deref().map(committed::coordinator).transpose()?;
-        for start in assignments.iter().filter_map(|assignment| assignment.start).chain([self.start]) {
-            if let Start::Offset(offset) = start {
-                check_offset(offset)?;
-            }
-        }
+        assignments
+            .iter()
+            .filter_map(|assignment| assignment.start)
+            .chain([self.config.start])
+            .try_for_each(check_start)?;
         assignments.iter().filter_map(|assignment| assignment.until).try_for_each(check_offset)?;
 
         let wanted = self.expand(&assignments).await?;
         let starts = self.starts(&wanted, group.as_ref(), deadline).await?;
         let ends = self.ends(&wanted, deadline).await?;
-        let partitions = wanted.into_iter().zip(starts).enumerate().map(|(index, (wanted, start))| {
+        let partitions = wanted.into_iter().zip(starts).enumerate().map(|(index, (wanted, (start, epoch)))| {
             let until = wanted.until.into_iter().chain(ends.get(index).copied()).min();
             tracing::debug!(topic = wanted.topic.name(), partition = wanted.partition, start, until, "assigned");
-            Partition::new(wanted.topic, wanted.partition, start, until)
+            Partition::new(wanted.topic, wanted.partition, (start, epoch), until)
         });
+        Ok(self.start_consumer(group, partitions.collect(), None))
+    }
+
+    fn start_consumer(
+        self,
+        group: Option<Coordinator>,
+        partitions: Vec<Partition>,
+        subscription: Option<Subscription>,
+    ) -> Consumer {
+        let (mut config, settings) = (self.config, self.client.settings());
         // A reply also holds each partition's description, and must fit the client's limit with it.
-        self.config.fetch_max_bytes = self.config.fetch_max_bytes.min(self.client.settings().max_reply_bytes / 2);
-        Ok(Consumer::start(ConsumerHandle::new(self.client, self.config, group, partitions.collect())))
+        config.fetch_max_bytes = config.fetch_max_bytes.min(settings.max_reply_bytes / 2);
+        let automatic = group.is_some() && self.auto_commit.unwrap_or(subscription.is_some());
+        config.auto_commit = automatic.then_some(self.auto_commit_interval);
+        let handover = subscription.is_some().then(|| Handover::new(Instant::now()));
+        let state = State::new(config, settings, partitions, handover);
+        let rack = self.membership.rack.unwrap_or_default();
+        Consumer::start(ConsumerHandle::new(self.client, config, rack, group, state), subscription)
     }
 
     async fn expand(&self, assignments: &[Assignment]) -> Result<Vec<Wanted>> {
@@ -180,7 +225,13 @@ impl ConsumerBuilder {
         Ok(wanted.into_values().collect())
     }
 
-    async fn starts(&self, wanted: &[Wanted], group: Option<&Coordinator>, deadline: Instant) -> Result<Vec<i64>> {
+    /// Each partition's first offset, and the leader epoch of the record before it.
+    async fn starts(
+        &self,
+        wanted: &[Wanted],
+        group: Option<&Coordinator>,
+        deadline: Instant,
+    ) -> Result<Vec<(i64, i32)>> {
         let mut open = BTreeMap::<_, Vec<_>>::new();
         for wanted in wanted.iter().filter(|wanted| wanted.start.is_none()) {
             open.entry(wanted.topic.name()).or_default().push(wanted.partition);
@@ -189,21 +240,28 @@ impl ConsumerBuilder {
             Some(group) => committed::fetch(Call::new(&self.client).until(deadline), group, Some(&open)).await?,
             None => Offsets::new(),
         };
-        let mut starts = vec![0; wanted.len()];
+        let mut starts = vec![(0, NO_EPOCH); wanted.len()];
         let (mut unknown, mut questions) = (Vec::new(), Vec::new());
         for (index, Wanted { topic, partition, start, .. }) in wanted.iter().enumerate() {
-            let from_group = committed.get(topic.name(), *partition).map(|offset| Start::Offset(offset.next_offset()));
-            match start.or(from_group).unwrap_or(self.start) {
-                Start::Offset(offset) => starts[index] = offset,
-                start => {
+            match (start.unwrap_or(self.config.start), committed.get(topic.name(), *partition)) {
+                (_, Some(offset)) if start.is_none() => {
+                    starts[index] = (offset.next_offset(), offset.leader_epoch().unwrap_or(NO_EPOCH));
+                }
+                (Start::Offset(offset), _) => starts[index].0 = offset,
+                (start, _) => {
                     unknown.push(index);
-                    questions.push((topic, *partition, if start == Start::End { LATEST } else { EARLIEST }));
+                    questions.push((topic, *partition, start.timestamp()));
                 }
             }
         }
+        // A time after the last record stands for the end, which is asked for first so that no record falls between.
+        let timed = questions.iter().filter(|(.., at)| *at >= 0);
+        let timed: Vec<_> = timed.map(|&(topic, partition, _)| (topic, partition, LATEST)).collect();
+        let mut ends = list_offsets(&self.client, &timed, self.config.isolation, deadline).await?.into_iter();
         let answers = list_offsets(&self.client, &questions, self.config.isolation, deadline).await?;
-        for (index, offset) in unknown.into_iter().zip(answers) {
-            starts[index] = offset;
+        for ((index, (.., at)), offset) in unknown.into_iter().zip(questions).zip(answers) {
+            let end = if at >= 0 { ends.next() } else { None };
+            starts[index].0 = end.filter(|_| offset < 0).unwrap_or(offset);
         }
         Ok(starts)
     }
