@@ -104,16 +104,18 @@ impl Resolution {
 
     /// `Ok` only if the transaction ended as decided. `cause` is the coordinator's refusal, or why it gave no answer.
     pub(crate) fn expect(self, decision: Decision, cause: Option<Error>) -> Result<Self> {
-        if self.outcome == decision.outcome() {
-            return Ok(self);
-        }
+        if self.outcome == decision.outcome() { Ok(self) } else { Err(self.into_error(cause)) }
+    }
+
+    /// The error of a call that wanted another outcome.
+    pub(crate) fn into_error(self, cause: Option<Error>) -> Error {
         let class = match self.outcome {
             Outcome::Aborted => ErrorClass::Abortable,
             Outcome::Committed | Outcome::Torn => ErrorClass::Fatal,
             _ => ErrorClass::OutcomeUnknown,
         };
         let error = Error::new(ErrorKind::Transaction, Otherwise(self.to_string())).classed(class);
-        Err(cause.into_iter().fold(error, Compose::because).ended(self.outcome, self))
+        cause.into_iter().fold(error, Compose::because).ended(self.outcome, self)
     }
 }
 

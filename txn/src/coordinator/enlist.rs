@@ -1,6 +1,6 @@
 //! Making partitions and a group's offsets part of the open transaction.
 
-use fencepost_client::seam::{Call, Compose, Coordinator, Identity, PartitionKey, Route};
+use fencepost_client::seam::{Call, Compose, Coordinator, Identity, PartitionKey, Route, lock};
 use fencepost_client::{Error, Offsets, Result};
 use fencepost_protocol::ErrorCode;
 use fencepost_protocol::messages::add_offsets_to_txn::AddOffsetsToTxnRequest;
@@ -13,9 +13,33 @@ use tokio::time::Instant;
 use super::{Line, fencing};
 use crate::Protocol;
 
+/// The first TxnOffsetCommit version whose broker checks that the offsets belong to an open transaction.
+const VERIFYING: i16 = 4;
+
+/// Something that the coordinator has added to a transaction.
+#[derive(Clone, Debug)]
+pub(super) enum Enlisted {
+    Partition(PartitionKey),
+    Group(String),
+}
+
+/// What came of sending a group's offsets.
+pub(crate) struct OffsetsSent {
+    pub(crate) result: Result<()>,
+    /// Whether an attempt may still arrive.
+    pub(crate) unanswered: bool,
+    /// Whether such an attempt went to a broker that would take it even after the transaction has ended.
+    pub(crate) unverified: bool,
+}
+
 impl Line {
     /// Adds partitions, given in order, under v1. Tells whether an attempt went unanswered.
-    pub(crate) async fn add_partitions(&self, identity: Identity, keys: &[PartitionKey]) -> Result<bool> {
+    pub(crate) async fn add_partitions(
+        &self,
+        identity: Identity,
+        keys: &[PartitionKey],
+        deadline: Instant,
+    ) -> Result<bool> {
         let topics = keys.chunk_by(|a, b| a.0 == b.0).map(|keys| {
             AddPartitionsToTxnTopic::default()
                 .name(&*keys[0].0)
@@ -26,7 +50,7 @@ impl Line {
             .v3_and_below_producer_id(identity.id)
             .v3_and_below_producer_epoch(identity.epoch)
             .v3_and_below_topics(topics.collect::<Vec<_>>());
-        let mut call = self.call(self.deadline()).versions(0..=3);
+        let mut call = self.call(deadline).versions(0..=3);
         loop {
             let response = call.send(self.route(), &request).await?;
             let answers = response.results_by_topic_v3_and_below.iter().flat_map(|topic| {
@@ -36,47 +60,71 @@ impl Line {
                     .map(|answer| (&*topic.name, answer.partition_index, answer.partition_error))
             });
             match first_refusal(answers, keys.len()) {
-                None => return Ok(call.unanswered()),
+                None => {
+                    *lock(&self.last_added) = keys.last().cloned().map(Enlisted::Partition);
+                    return Ok(call.unanswered());
+                }
                 Some(refusal) => self.retry_after(&mut call, self.route(), refusal).await.map_err(fencing)?,
             }
         }
     }
 
-    /// Sends a group's offsets. Tells whether an attempt went unanswered.
+    /// Sends a group's offsets.
     pub(crate) async fn commit_offsets(
         &self,
         (identity, protocol): (Identity, Protocol),
         group: &Coordinator,
         offsets: &Offsets,
         deadline: Instant,
-    ) -> Result<bool> {
-        let mut adding = self.call(deadline);
-        if protocol == Protocol::V1 {
-            let request = AddOffsetsToTxnRequest::default()
-                .transactional_id(self.id())
-                .producer_id(identity.id)
-                .producer_epoch(identity.epoch)
-                .group_id(group.key());
-            adding.ask(self.route(), &request, |response| response.error).await.map_err(fencing)?;
-        }
-
+    ) -> OffsetsSent {
         let request = TxnOffsetCommitRequest::default()
             .transactional_id(self.id())
             .group_id(group.key())
             .producer_id(identity.id)
             .producer_epoch(identity.epoch)
             .topics(by_topic(offsets));
+        let mut adding = self.call(deadline);
         let mut call = self.call(deadline).versions(if protocol == Protocol::V1 { 0..=4 } else { 5..=5 });
-        loop {
-            let response = call.send(Route::Coordinator(group), &request).await?;
-            let answers = response.topics.iter().flat_map(|topic| {
-                topic.partitions.iter().map(|answer| (&*topic.name, answer.partition_index, answer.error))
-            });
-            match first_refusal(answers, offsets.iter().count()) {
-                None => return Ok(adding.unanswered() || call.unanswered()),
-                Some(refusal) => self.retry_after(&mut call, Route::Coordinator(group), refusal).await?,
+        let sending = async {
+            if protocol == Protocol::V1 {
+                self.add_group(&mut adding, identity, group.key()).await?;
             }
+            loop {
+                let response = call.send(Route::Coordinator(group), &request).await?;
+                let answers = response.topics.iter().flat_map(|topic| {
+                    topic.partitions.iter().map(|answer| (&*topic.name, answer.partition_index, answer.error))
+                });
+                match first_refusal(answers, offsets.iter().count()) {
+                    None => return Ok(()),
+                    Some(refusal) => self.retry_after(&mut call, Route::Coordinator(group), refusal).await?,
+                }
+            }
+        };
+        let result = sending.await;
+        let unverified = call.unanswered() && call.version() < VERIFYING;
+        OffsetsSent { result, unanswered: adding.unanswered() || call.unanswered(), unverified }
+    }
+
+    /// Adds again what was added last. That leaves an open transaction as it is, and fails unless the epoch is current.
+    pub(crate) async fn add_again(&self, identity: Identity, deadline: Instant) -> Result<()> {
+        let mut call = self.call(deadline);
+        let last = lock(&self.last_added).clone();
+        match last {
+            Some(Enlisted::Partition(key)) => self.add_partitions(identity, &[key], deadline).await.map(drop),
+            Some(Enlisted::Group(group)) => self.add_group(&mut call, identity, &group).await,
+            None => Ok(()),
         }
+    }
+
+    async fn add_group(&self, call: &mut Call<'_>, identity: Identity, group: &str) -> Result<()> {
+        let request = AddOffsetsToTxnRequest::default()
+            .transactional_id(self.id())
+            .producer_id(identity.id)
+            .producer_epoch(identity.epoch)
+            .group_id(group);
+        call.ask(self.route(), &request, |response| response.error).await.map_err(fencing)?;
+        *lock(&self.last_added) = Some(Enlisted::Group(group.to_owned()));
+        Ok(())
     }
 
     /// A broker calls a partition unknown both before it has heard of it and when there is none. Metadata tells which.

@@ -15,7 +15,9 @@ use fencepost_protocol::messages::init_producer_id::InitProducerIdRequest;
 use snafu::Snafu;
 use tokio::time::Instant;
 
+use self::enlist::Enlisted;
 use crate::Protocol;
+use crate::witness::POLLING;
 
 /// The answers by which a coordinator says that an epoch is not, or no longer, the current one.
 const FENCING: [ErrorCode; 3] =
@@ -27,6 +29,13 @@ struct BadId {
     length: usize,
 }
 
+#[derive(Debug, Snafu)]
+#[snafu(display(
+    "at transaction.version 0 a coordinator cannot take up an id that was last used at level 2; use another id, or \
+     raise the level and restart that broker"
+))]
+struct Downgraded;
+
 /// One transactional id's line to its coordinator.
 #[derive(Debug)]
 pub(crate) struct Line {
@@ -37,6 +46,7 @@ pub(crate) struct Line {
     level: Mutex<Option<(i16, Instant)>>,
     /// An InitProducerId went unanswered. If it arrives, it aborts whatever is open then.
     pub(crate) stray_init: AtomicBool,
+    last_added: Mutex<Option<Enlisted>>,
 }
 
 /// Which way a transaction is to end.
@@ -83,13 +93,8 @@ impl Line {
             return Err(Error::new(ErrorKind::InvalidInput, BadId { length: transactional_id.len() }));
         }
         let coordinator = Coordinator::of_transaction(transactional_id);
-        Ok(Self {
-            client: client.clone(),
-            lane: client.next_lane(),
-            coordinator,
-            level: Mutex::default(),
-            stray_init: false.into(),
-        })
+        let (level, stray_init, last_added) = Default::default();
+        Ok(Self { client: client.clone(), lane: client.next_lane(), coordinator, level, stray_init, last_added })
     }
 
     pub(crate) fn id(&self) -> &str {
@@ -135,9 +140,13 @@ impl Line {
         let mut call = self.call(deadline).versions(if current.is_some() { 3..=5 } else { 0..=5 });
         let response = call.ask(self.route(), &request, |response| response.error).await;
         self.stray_init.fetch_or(call.unanswered(), Ordering::Relaxed);
-        let response = response.map_err(fencing)?;
-        tracing::debug!(id = ?self.id(), producer_id = response.producer_id, epoch = response.producer_epoch, "new epoch");
-        Ok(Identity { id: response.producer_id, epoch: response.producer_epoch })
+        let response = response.map_err(|error| match error.code() {
+            Some(ErrorCode::UNSUPPORTED_VERSION) => Error::new(ErrorKind::Unsupported, Downgraded).because(error),
+            _ => fencing(error),
+        })?;
+        let identity = Identity { id: response.producer_id, epoch: response.producer_epoch };
+        tracing::debug!(id = ?self.id(), ?identity, "new epoch");
+        Ok(identity)
     }
 
     /// Sends EndTxn. The level must have been read within `max_age` of each attempt under v2.
@@ -214,6 +223,24 @@ impl Line {
         Ok(Described::Found { identity, phase, began_at: state.transaction_start_time_ms })
     }
 
+    /// As [`describe`](Self::describe), once no markers are being written.
+    pub(crate) async fn describe_at_rest(&self, deadline: Instant) -> Result<Described> {
+        let (runtime, started, mut round) = (self.client.runtime(), Instant::now(), 0);
+        loop {
+            let described = self.describe(deadline).await?;
+            if !matches!(described, Described::Found { phase: Phase::Ending(_), .. }) {
+                return Ok(described);
+            }
+            round += 1;
+            let again_at = Instant::now() + POLLING.pause(round, runtime.random());
+            if again_at >= deadline {
+                let cause = Error::new(ErrorKind::Timeout, StillMarking);
+                return Err(Error::timed_out(deadline.saturating_duration_since(started), Some(cause)));
+            }
+            runtime.sleep_until(again_at).await;
+        }
+    }
+
     fn known_level(&self, max_age: Duration) -> Option<i16> {
         lock(&self.level).filter(|(_, read_at)| read_at.elapsed() < max_age).map(|(level, _)| level)
     }
@@ -245,6 +272,10 @@ impl Line {
 struct UnknownState {
     state: String,
 }
+
+#[derive(Debug, Snafu)]
+#[snafu(display("the coordinator has not finished writing the markers of the id's last transaction"))]
+struct StillMarking;
 
 impl Described {
     /// Whether a transaction is open under exactly this identity.

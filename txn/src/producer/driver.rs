@@ -13,7 +13,7 @@ use tokio::time::Instant;
 use super::epoch::{Epoch, Precaution};
 use super::{Mailbox, Reply, Transaction};
 use crate::coordinator::{Decision, Described, Line};
-use crate::resume::{self, Word, judge};
+use crate::resume::{self, Stage, Word, judge};
 use crate::witness::{Patience, examine};
 use crate::{Evidence, Protocol, Resolution, Token};
 
@@ -126,11 +126,12 @@ impl Driver {
         match command {
             Command::Begin { mailbox, deadline, reply } => {
                 let begun = self.begin(deadline).await;
-                let epoch = &self.epoch;
-                // A transaction that nobody takes is dropped here, which aborts it.
-                drop(reply.send(
-                    begun.map(|inlet| Transaction::new(mailbox, inlet, self.number, epoch.identity, epoch.protocol)),
-                ));
+                let Epoch { identity, protocol, .. } = self.epoch;
+                let begun = begun.map(|inlet| Transaction::new(mailbox, inlet, self.number, identity, protocol));
+                // The abort that dropping it queues would come after a `begin` that is already waiting.
+                if let Err(Ok(_unwanted)) = reply.send(begun) {
+                    drop(self.abort(deadline).await);
+                }
             }
             Command::Commit { offsets, deadline, reply } => {
                 let result = self.commit(offsets, deadline).await;
@@ -145,24 +146,13 @@ impl Driver {
                 self.answer(reply, result, || Decision::Abort.of(self.line.id()));
             }
             Command::EndPrepared { token, decision, deadline, reply } => {
-                let result = self.end_prepared(&token, decision, deadline).await;
+                let result = self.end(&token, decision, true, deadline).await;
                 self.answer(reply, result, || decision.of(self.line.id()));
             }
-            Command::WaitForMarkers { deadline, reply } => {
-                drop(reply.send(match (&self.last_committed, &self.state) {
-                    // The next transaction of the id cannot be open at the coordinator before those markers are written.
-                    (Some(token), state) => {
-                        let next_is_open = !matches!(state, State::Idle)
-                            && self
-                                .line
-                                .describe(deadline)
-                                .await
-                                .is_ok_and(|state| state.is_ongoing_at(self.epoch.identity));
-                        if next_is_open { Ok(()) } else { resume::wait_for_markers(&self.line, token, deadline).await }
-                    }
-                    (None, _) => Ok(()),
-                }))
-            }
+            Command::WaitForMarkers { deadline, reply } => drop(reply.send(match &self.last_committed {
+                Some(token) => resume::wait_for_markers(&self.line, token, Stage::Decided, deadline).await,
+                None => Ok(()),
+            })),
             Command::Close { deadline, reply } => {
                 let result = self.finish_abort(deadline).await;
                 self.answer(reply, result, || Decision::Abort.of(self.line.id()));
@@ -196,7 +186,7 @@ impl Driver {
         let (line, identity) = (self.line.clone(), self.epoch.identity);
         let admit: Admit = Box::new(move |keys| {
             let line = line.clone();
-            Box::pin(async move { line.add_partitions(identity, &keys).await })
+            Box::pin(async move { line.add_partitions(identity, &keys, line.deadline()).await })
         });
         let inlet = self.engine.reopen(Session {
             identity: Some(identity),
@@ -233,7 +223,10 @@ impl Driver {
         let taken = || Error::new(ErrorKind::Transaction, Obstacle::Taken).classed(ErrorClass::Fenced);
         // An attempt that fails may still be applied, so the old epoch is done for in any case.
         self.epoch.spend();
-        match self.epoch.precaution(self.line.describe(deadline).await?) {
+        // While markers are written an InitProducerId is refused, and its retries would go on blind.
+        let described = self.line.describe_at_rest(deadline).await?;
+        match self.epoch.precaution(described) {
+            Precaution::None if self.epoch.leaves_v2(protocol, described) => self.leave_v2(deadline).await?,
             Precaution::None => {}
             Precaution::Stop => return Err(taken()),
             Precaution::Abort => {
@@ -241,18 +234,31 @@ impl Driver {
                 self.finish_abort(deadline).await?;
             }
         }
+        self.epoch.asked_for_next = true;
         let next = self.line.init(self.transaction_timeout, Some(self.epoch.identity), deadline).await?;
         if self.epoch.renewed(next, protocol) { Ok(()) } else { Err(taken()) }
+    }
+
+    /// Runs an empty transaction in the manner of v1. At level 0 a coordinator cannot store an id that is still marked
+    /// as v2, and an InitProducerId would jam it until the broker restarts.
+    async fn leave_v2(&mut self, deadline: Instant) -> Result<()> {
+        self.line.add_partitions(self.epoch.identity, &[], deadline).await?;
+        let writer = (self.epoch.identity, Protocol::V1);
+        self.line.end(writer, Decision::Abort, LEVEL_MAX_AGE, deadline).await.result.map(drop)
     }
 
     /// An error of class `Fenced` ends the producer.
     pub(super) fn note_fencing<T>(&mut self, result: Result<T>) -> Result<T> {
         result.inspect_err(|error| {
             if error.class() == ErrorClass::Fenced {
-                tracing::warn!(id = ?self.line.id(), %error, "fenced");
-                self.epoch.left_open = false;
-                self.state = State::Fenced(error.clone());
+                self.stop(error);
             }
         })
+    }
+
+    pub(super) fn stop(&mut self, fenced: &Error) {
+        tracing::warn!(id = ?self.line.id(), error = %fenced, "fenced");
+        self.epoch.left_open = false;
+        self.state = State::Fenced(fenced.clone());
     }
 }

@@ -19,13 +19,17 @@ pub(super) struct Epoch {
     spent: bool,
     /// A transaction that was to be aborted may still be open.
     pub(super) left_open: bool,
+    /// A write that was given up on may yet reach a broker that would let it join the next transaction.
+    pub(super) has_stray: bool,
+    /// An InitProducerId that failed may have been applied all the same.
+    pub(super) asked_for_next: bool,
 }
 
 /// What must happen before asking for a new epoch, which aborts whatever is open under the producer id.
 #[derive(Debug, PartialEq, Eq)]
 pub(super) enum Precaution {
     None,
-    /// Our own leftover is open. Asking first would fence us.
+    /// Our own leftover may be open, and asking first would fence us. The abort is refused if the id has another owner.
     Abort,
     /// The id has another owner, whose transaction asking would abort.
     Stop,
@@ -33,7 +37,7 @@ pub(super) enum Precaution {
 
 impl Epoch {
     pub(super) fn new(identity: Identity, protocol: Protocol) -> Self {
-        Self { identity, protocol, spent: false, left_open: false }
+        Self { identity, protocol, spent: false, left_open: false, has_stray: false, asked_for_next: false }
     }
 
     /// Whether a transaction under `protocol` needs a new epoch first.
@@ -57,22 +61,40 @@ impl Epoch {
         }
     }
 
+    /// An owner that has nothing open now may have by the time that a request arrives, so any sign of one stops us.
     pub(super) fn precaution(&self, described: Described) -> Precaution {
-        match described {
-            Described::CannotSay if self.left_open => Precaution::Abort,
-            Described::CannotSay => Precaution::None,
-            Described::NoSuchId => Precaution::Stop,
-            _ if described.is_ongoing_at(self.identity) => Precaution::Abort,
-            Described::Found { phase: Phase::Ongoing, .. } => Precaution::Stop,
-            Described::Found { .. } => Precaution::None,
+        let (identity, phase) = match described {
+            Described::CannotSay => return Precaution::Abort,
+            Described::NoSuchId => return Precaution::Stop,
+            Described::Found { identity, phase, .. } => (identity, phase),
+        };
+        let is_next = if self.identity.epoch >= EXHAUSTED {
+            identity.id != self.identity.id && identity.epoch == 0
+        } else {
+            identity == Identity { epoch: self.identity.epoch + 1, ..self.identity }
+        };
+        match phase {
+            Phase::Ongoing if identity == self.identity => Precaution::Abort,
+            _ if identity == self.identity => Precaution::None,
+            Phase::Idle if is_next && self.asked_for_next => Precaution::None,
+            Phase::Ending(_) | Phase::Ended(_) if is_next && self.protocol == Protocol::V2 => Precaution::None,
+            _ => Precaution::Stop,
         }
     }
 
-    /// Adopts the answer to an InitProducerId, unless it shows that the id expired: somebody else may have had it since.
+    /// Whether the next transaction is the first under v1, while the coordinator is still at our epoch.
+    pub(super) fn leaves_v2(&self, protocol: Protocol, described: Described) -> bool {
+        (self.protocol, protocol) == (Protocol::V2, Protocol::V1)
+            && matches!(described, Described::Found { identity, .. } if identity == self.identity)
+    }
+
+    /// Adopts the answer to an InitProducerId, unless it shows that the id expired: another may have had it since.
     pub(super) fn renewed(&mut self, next: Identity, protocol: Protocol) -> bool {
         let ours = next.id == self.identity.id || self.identity.epoch >= EXHAUSTED;
         if ours {
-            *self = Self::new(next, protocol);
+            // A coordinator takes a v1 commit one epoch after a v2 token for that token's own, so skip that epoch.
+            let spent = (self.protocol, protocol) == (Protocol::V2, Protocol::V1);
+            *self = Self { spent, ..Self::new(next, protocol) };
         }
         ours
     }
@@ -91,6 +113,32 @@ mod tests {
         let fresh = Identity { id: 8, epoch: 0 };
         assert!(!at(32_765, Protocol::V1).renewed(fresh, Protocol::V1));
         assert!(at(32_766, Protocol::V1).renewed(fresh, Protocol::V1));
+    }
+
+    #[test]
+    fn only_a_state_that_our_own_requests_explain_lets_us_ask_for_an_epoch() {
+        use crate::coordinator::Decision::Commit;
+        let found = |id, epoch, phase| Described::Found { identity: Identity { id, epoch }, phase, began_at: 0 };
+        let (v1, v2) = (at(3, Protocol::V1), at(3, Protocol::V2));
+        let retrying = Epoch { asked_for_next: true, ..at(3, Protocol::V1) };
+        let rotating = Epoch { asked_for_next: true, ..at(EXHAUSTED, Protocol::V1) };
+        let cases = [
+            (&v1, found(7, 3, Phase::Ended(Commit)), Precaution::None),
+            (&v1, found(7, 3, Phase::Ongoing), Precaution::Abort),
+            (&v1, Described::CannotSay, Precaution::Abort),
+            (&v1, Described::NoSuchId, Precaution::Stop),
+            (&v1, found(7, 4, Phase::Ended(Commit)), Precaution::Stop),
+            (&v2, found(7, 4, Phase::Ended(Commit)), Precaution::None),
+            (&v2, found(7, 5, Phase::Ended(Commit)), Precaution::Stop),
+            (&v2, found(7, 4, Phase::Idle), Precaution::Stop),
+            (&v2, found(8, 3, Phase::Idle), Precaution::Stop),
+            (&retrying, found(7, 4, Phase::Idle), Precaution::None),
+            (&retrying, found(7, 4, Phase::Ongoing), Precaution::Stop),
+            (&rotating, found(8, 0, Phase::Idle), Precaution::None),
+        ];
+        for (epoch, described, expected) in cases {
+            assert_eq!(epoch.precaution(described), expected, "{epoch:?} {described:?}");
+        }
     }
 
     #[test]

@@ -10,10 +10,13 @@
 //!    └─────────────────┴────────────────────────┘                      any ──▶ Fenced
 //! ```
 
+mod abort;
 mod builder;
+mod decide;
 mod driver;
-mod ending;
 mod epoch;
+mod prepare;
+mod ruling;
 mod transaction;
 
 use std::sync::Arc;

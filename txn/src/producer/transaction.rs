@@ -59,6 +59,9 @@ impl Transaction {
     /// Makes a group's offsets part of the transaction. Later calls replace the offsets of the same partitions.
     ///
     /// They are sent once, when the transaction is committed or prepared, and that is where a failure shows.
+    ///
+    /// A broker older than 4.0 forgets a transaction's offsets if a delayed copy of an earlier transaction's reaches it
+    /// before the commit. The group then keeps the offsets that it had, and reads that input again.
     pub fn send_offsets(&self, group: &str, offsets: &Offsets) {
         if !offsets.is_empty() {
             lock(&self.offsets).entry(group.to_owned()).or_default().merge(offsets);

@@ -166,18 +166,18 @@ impl ResumeById {
         if described.is_ongoing_at(self.writer) {
             return Ok(Resolution::new(Outcome::Open, Evidence::Coordinator, "the coordinator holds it open"));
         }
+        // Below level 2 the next epoch may be that of a successor, whose transactions end without raising it.
+        let at_level_2 = line.protocol(Duration::from_secs(1), deadline).await? == Protocol::V2;
         let likely = match (described.decision_since(self.writer), self.protocol) {
-            (Some((decision, 1)), Some(Protocol::V2)) => {
+            (Some((decision, 1)), Some(Protocol::V2)) if at_level_2 => {
                 let why = "under protocol v2, only its end leads to the next epoch";
                 return Ok(Resolution::new(decision.outcome(), Evidence::Coordinator, why));
             }
             // Under v2 that is the end of the transaction before it.
-            (Some((_, 0)), Some(Protocol::V2)) => None,
+            (Some((_, 0)), Some(Protocol::V2)) if at_level_2 => None,
             // A timeout raises the epoch under both protocols.
             (Some((decision, 0) | (decision @ Decision::Abort, 1)), _) => Some(decision),
-            (Some((decision, 1)), _) => {
-                (line.protocol(Duration::from_secs(1), deadline).await? == Protocol::V2).then_some(decision)
-            }
+            (Some((decision, 1)), _) if at_level_2 => Some(decision),
             _ => None,
         };
         let why = format!(

@@ -13,7 +13,7 @@ use tokio::time::Instant;
 pub use by_id::{ResumeById, resume_by_id};
 pub(crate) use judge::{Word, judge};
 
-use crate::coordinator::{Decision, Described, Line, Phase};
+use crate::coordinator::{Decision, Described, Line};
 use crate::witness::{POLLING, Patience, examine};
 use crate::{Evidence, Finding, Protocol, Resolution, Token};
 
@@ -108,7 +108,7 @@ impl Resume {
     /// A commit returns a few milliseconds before that, once the decision is durable. This tells nothing of the outcome.
     pub async fn wait_for_markers(&self) -> Result<()> {
         let (line, deadline) = self.connect().await?;
-        wait_for_markers(&line, &self.token, deadline).await
+        wait_for_markers(&line, &self.token, Stage::MaybeOpen, deadline).await
     }
 
     async fn connect(&self) -> Result<(Line, Instant)> {
@@ -140,7 +140,7 @@ pub(crate) async fn end(line: &Line, token: &Token, decision: Decision, deadline
         (Ok(_), Decision::Abort) => (Word::Suggests(decision), Patience::ForMarkers),
         (Err(_), _) => (Word::Nothing, if untouched { Patience::OnePass } else { Patience::ForMarkers }),
     };
-    let resolution = judge(token, word, examine(&line.client, token, patience, deadline).await);
+    let resolution = ask_logs(&line.client, token, word, patience, deadline).await;
     tracing::info!(id = ?line.id(), ?decision, %resolution, "resumed a transaction");
     match ending.result {
         Err(error) if untouched && resolution.outcome == Outcome::Unknown => Err(error),
@@ -148,19 +148,43 @@ pub(crate) async fn end(line: &Line, token: &Token, decision: Decision, deadline
     }
 }
 
-pub(crate) async fn wait_for_markers(line: &Line, token: &Token, deadline: Instant) -> Result<()> {
+/// Weighs the coordinator's word against the logs.
+pub(crate) async fn ask_logs(
+    client: &Client,
+    token: &Token,
+    word: Word,
+    patience: Patience,
+    deadline: Instant,
+) -> Resolution {
+    let resolution = judge(token, word, examine(client, token, patience, deadline).await);
+    // One log contradicts a decision whose markers are on their way to the others. They will tell what became of it.
+    let awaits_markers = resolution.partitions.iter().any(|found| found.finding == Finding::Unmarked);
+    if resolution.outcome == Outcome::Unknown && matches!(word, Word::Decided(_)) && awaits_markers {
+        return judge(token, word, examine(client, token, Patience::ForMarkers, deadline).await);
+    }
+    resolution
+}
+
+/// What is known of a transaction whose markers are awaited.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Stage {
+    MaybeOpen,
+    /// Whatever is open at its epoch is a later transaction, which cannot begin before those markers are written.
+    Decided,
+}
+
+pub(crate) async fn wait_for_markers(line: &Line, token: &Token, stage: Stage, deadline: Instant) -> Result<()> {
     let (runtime, started) = (line.client.runtime(), Instant::now());
     let waiting = async {
         for round in 1.. {
-            let pending = match line.describe(deadline).await? {
+            let pending = match line.describe_at_rest(deadline).await? {
                 Described::CannotSay => {
                     let found = examine(&line.client, token, Patience::ForMarkers, deadline).await;
                     let mut unseen = found.iter().filter(|found| found.finding != Finding::Gone);
                     unseen.try_for_each(|found| found.error.clone().map_or(Ok(()), Err))?;
                     found.iter().any(|found| matches!(found.finding, Finding::Unmarked | Finding::Unreadable))
                 }
-                Described::Found { phase: Phase::Ending(_), .. } => true,
-                described => described.is_ongoing_at(token.0.identity),
+                described => stage == Stage::MaybeOpen && described.is_ongoing_at(token.0.identity),
             };
             let again_at = Instant::now() + POLLING.pause(round, runtime.random());
             if !pending {
@@ -183,7 +207,9 @@ pub(crate) fn share_of(deadline: Instant) -> Instant {
 
 /// Whether the coordinator never considered the request, as against refusing it.
 pub(crate) fn is_no_answer(error: &Error) -> bool {
-    error.code().is_none() || error.kind() == ErrorKind::Denied || error.class() == ErrorClass::Retriable
+    error.code().is_none()
+        || matches!(error.kind(), ErrorKind::Denied | ErrorKind::Unsupported)
+        || error.class() == ErrorClass::Retriable
 }
 
 fn empty(token: &Token, decision: Decision) -> Resolution {
