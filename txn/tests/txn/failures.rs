@@ -1,0 +1,84 @@
+//! Everyday failures: each names its cause, and leaves nothing half-written in sight.
+
+use fencepost_client::{Client, ErrorClass, ErrorKind, Offsets, Outcome, Record};
+use fencepost_harness::{eventually, on_every_broker};
+use fencepost_txn::{TransactionalProducer, resume};
+
+use crate::stage::{NOTHING, SHORT, Stage, fails, says};
+
+on_every_broker! {
+    async fn one_rejected_record_fails_the_commit_although_nobody_looked(cluster) {
+        let stage = Stage::new(cluster).await;
+        let producer = stage.producer().await;
+        let oversized = vec![0; 2 << 20];
+        let faults = [
+            (&*stage.topic, Record::new(&oversized), ErrorKind::TooLarge, "max_record_bytes"),
+            ("no-such-topic", Record::new("3"), ErrorKind::UnknownTopic, "no-such-topic"),
+            (&*stage.topic, Record::new("3").partition(2), ErrorKind::UnknownTopic, "partition 2"),
+        ];
+        for (topic, third, kind, words) in faults {
+            let txn = stage.open(&producer, &["1", "2"]).await;
+            drop(txn.enqueue(topic, third).await);
+            for value in ["4", "5"] {
+                drop(txn.enqueue(&stage.topic, Record::new(value)).await);
+            }
+            let error = if kind == ErrorKind::TooLarge { txn.commit().await } else { txn.prepare().await.map(drop) };
+            let error = fails(error, ErrorClass::Abortable, Some(Outcome::Aborted));
+            assert_eq!(error.kind(), kind);
+            says(error, words);
+        }
+        assert!(!stage.decisions().contains(&true));
+        stage.commit(&producer, &["a"]).await;
+        assert_eq!(stage.committed().await, ["a"]);
+    }
+
+    async fn offsets_of_a_missing_topic_abort_the_transaction(cluster) {
+        let stage = Stage::new(cluster).await;
+        let txn = stage.begin(&stage.producer().await, &["x"]).await;
+        let mut offsets = Offsets::new();
+        offsets.insert("no-such-topic", 0, 1);
+        txn.send_offsets(&stage.id, &offsets);
+        says(fails(txn.commit().await, ErrorClass::Abortable, Some(Outcome::Aborted)), "no-such-topic");
+        assert_eq!(stage.committed().await, NOTHING);
+    }
+
+    async fn a_topic_that_is_deleted_under_a_transaction_aborts_it(cluster) {
+        let stage = Stage::new(cluster).await;
+        let doomed = stage.client.topic(&cluster.topic(1).await).await.unwrap();
+        let txn = stage.open(&stage.producer().await, &["x"]).await;
+        cluster.delete_topic(doomed.name()).await;
+        drop(txn.enqueue(&doomed, Record::new("y")).await);
+        says(fails(txn.commit().await, ErrorClass::Abortable, Some(Outcome::Aborted)), doomed.name());
+        assert_eq!(stage.committed().await, NOTHING);
+    }
+
+    async fn a_broker_that_was_never_reached_is_named(cluster) {
+        let stage = Stage::new(cluster).await;
+        let token = stage.prepare(&stage.successor().await, &["a"]).await.token().clone();
+        stage.proxy.refuse_connections();
+        let client = Client::builder(stage.proxy.bootstrap()).build_lazy().unwrap();
+        let init = TransactionalProducer::builder(&client, &stage.id).init().await.unwrap_err();
+        for error in [init, resume(&client, &token).commit().await.unwrap_err()] {
+            assert!(error.kind() != ErrorKind::Timeout && error.outcome().is_none(), "{error:?}");
+            says(error, &stage.proxy.bootstrap());
+        }
+        stage.resume(&token).abort().await.unwrap();
+    }
+}
+
+on_all_brokers_at_once! {
+    async fn an_outage_fails_the_commit_and_the_next_begin_finishes_the_abort(cluster) {
+        let stage = Stage::with_timeout(cluster, SHORT).await;
+        let producer = stage.producer().await;
+        let txn = stage.open(&producer, &["x", "y"]).await;
+        stage.proxy.refuse_connections();
+        stage.proxy.cut_connections();
+        eventually("the connections to close", || async { stage.proxy.open_connections() == 0 }).await;
+        txn.enqueue(&stage.topic, Record::new("z")).await.unwrap();
+        says(fails(txn.commit().await, ErrorClass::Abortable, None), &stage.proxy.bootstrap());
+        assert_eq!(stage.visible().await, NOTHING);
+        stage.proxy.accept_connections();
+        stage.commit(&producer, &["a"]).await;
+        assert_eq!(stage.committed().await, ["a"]);
+    }
+}
