@@ -4,20 +4,31 @@
 
 #![forbid(unsafe_code)]
 
+mod cluster;
+mod errand;
+mod groups;
+mod partitions;
 mod results;
+mod stuck;
 mod topics;
 mod transactions;
 
 use fencepost_client::Client;
 
+pub use cluster::{BrokerDescription, ClusterDescription};
+pub use partitions::{ActiveProducer, OffsetQuery};
 pub use results::Results;
-pub use topics::NewTopic;
-pub use transactions::{Fenced, TransactionDescription, TransactionState};
+pub use stuck::{Blocker, Diagnosis, LoggedMarker, Repair, Scan, Verdict};
+pub use topics::{ConfigChanges, NewTopic, PartitionDescription, TopicDescription, TopicSetting};
+pub use transactions::{
+    Fenced, ListedTransaction, TransactionDescription, TransactionFilter, TransactionList, TransactionState,
+};
 
 /// Looks at and changes a cluster's transactions and topics.
 ///
 /// It is a cheap handle on a [`Client`], whose timeout is the deadline of each call. A call about many things gives
-/// [`Results`], since some may fail while others succeed.
+/// [`Results`], since some may fail while others succeed, and sends each broker a few requests for all of them.
+/// Cancelling a call that only looks has no effect; one that changes something may still do so.
 ///
 /// ```no_run
 /// # async fn run(client: fencepost_client::Client) -> fencepost_client::Result<()> {

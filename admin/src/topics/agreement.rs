@@ -14,6 +14,8 @@ enum Lagging {
     Differs,
     #[snafu(display("the broker's metadata leaves the topic out"))]
     LeftOut,
+    #[snafu(display("the change was accepted, but not every broker shows it"))]
+    Unconfirmed,
 }
 
 /// One broker's view of a topic, with the partitions in order. Asking never creates it.
@@ -41,7 +43,7 @@ pub(super) async fn agreed_view(
         let asking = nodes.iter().map(|node| view(Call::new(client).until(round_ends), Route::Broker(*node), topic));
         let answers = side_by_side(usize::MAX, asking.collect()).await;
         let views = nodes.into_iter().zip(answers).map(|(node, answer)| match answer {
-            Ok(view) if !is_ready(&view) => Err(passing(Lagging::Behind { node })),
+            Ok(view) if !is_ready(&view) => Err(behind(node)),
             answer => answer,
         });
         match views.collect::<Result<Vec<_>>>().and_then(common) {
@@ -57,6 +59,15 @@ fn common(mut views: Vec<MetadataResponseTopic>) -> Result<MetadataResponseTopic
     };
     let last = views.pop().filter(|last| views.iter().all(|view| layout(view) == layout(last)));
     last.ok_or_else(|| passing(Lagging::Differs))
+}
+
+/// The error of a change that the controller has accepted, and that not every broker shows.
+pub(super) fn unconfirmed(error: Error) -> Error {
+    Error::new(error.kind(), Lagging::Unconfirmed).because(error).classed(ErrorClass::OutcomeUnknown)
+}
+
+pub(super) fn behind(node: i32) -> Error {
+    passing(Lagging::Behind { node })
 }
 
 fn passing(cause: Lagging) -> Error {

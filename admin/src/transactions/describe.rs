@@ -3,13 +3,15 @@
 use std::fmt;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use fencepost_client::seam::{Call, Compose, Coordinator, Route};
-use fencepost_client::{Error, ErrorKind, Result};
+use fencepost_client::Error;
+use fencepost_client::seam::Compose;
 use fencepost_protocol::ErrorCode;
-use fencepost_protocol::messages::describe_transactions::{self as wire, DescribeTransactionsRequest};
-use snafu::Snafu;
+use fencepost_protocol::messages::describe_transactions::{
+    self as wire, DescribeTransactionsRequest, DescribeTransactionsResponse,
+};
 
-use super::distinct;
+use crate::errand::{Answers, Errand, Kind, Place, Question};
+use crate::results::distinct_names;
 use crate::{Admin, Results};
 
 /// The current or latest transaction of a transactional id, from [`Admin::describe_transactions`].
@@ -45,14 +47,13 @@ pub enum TransactionState {
     Other(String),
 }
 
-#[derive(Debug, Snafu)]
-#[snafu(display("the coordinator's reply leaves the id out"))]
-struct LeftOut;
+/// Asks each id's coordinator about it.
+pub(crate) struct Describe;
 
 impl Admin {
     /// What each id's coordinator holds for it, or `None` for an id that was never used or has expired.
     ///
-    /// Brokers before 3.0 cannot answer, which is an error of kind [`Unsupported`](ErrorKind::Unsupported).
+    /// Brokers before 3.0 cannot answer, which is an error of kind [`Unsupported`](fencepost_client::ErrorKind::Unsupported).
     pub fn describe_transactions<I>(
         &self,
         ids: I,
@@ -60,22 +61,37 @@ impl Admin {
     where
         I: IntoIterator<Item: AsRef<str>>,
     {
-        self.for_each_id("describe", distinct(ids), describe)
+        let ids = distinct_names(ids);
+        async move {
+            let answers = Errand::new(&self.client).ask(&Describe, ids.clone()).await;
+            Results::ordered(ids, answers, |id| format!("describe transactional id {id:?}"))
+        }
     }
 }
 
-async fn describe(mut call: Call<'_>, coordinator: Coordinator) -> Result<Option<TransactionDescription>> {
-    let route = Route::Coordinator(&coordinator);
-    let request = DescribeTransactionsRequest::default().transactional_ids(vec![coordinator.key().to_owned()]);
-    loop {
-        let mut states = call.send(route, &request).await?.transaction_states.into_iter();
-        let found = states.find(|state| state.transactional_id == coordinator.key());
-        let found = found.ok_or_else(|| Error::new(ErrorKind::Malformed, LeftOut))?;
-        match found.error {
-            ErrorCode::NONE => return Ok(Some(TransactionDescription::new(found))),
-            ErrorCode::TRANSACTIONAL_ID_NOT_FOUND => return Ok(None),
-            code => call.pause(route, Error::refused(code)).await?,
-        }
+impl Question for Describe {
+    type Key = String;
+    type Answer = Option<TransactionDescription>;
+    type Request = DescribeTransactionsRequest;
+
+    fn place(&self, id: &String) -> Place {
+        Place::Coordinator(Kind::Transaction, id.clone())
+    }
+
+    fn request(&self, ids: &[String]) -> Self::Request {
+        DescribeTransactionsRequest::default().transactional_ids(ids.to_vec())
+    }
+
+    fn answers(&self, _: &[String], response: DescribeTransactionsResponse) -> Answers<Self> {
+        let answer = |found: wire::TransactionState| {
+            let id = found.transactional_id.clone();
+            match found.error {
+                ErrorCode::NONE => (id, Ok(Some(TransactionDescription::new(found)))),
+                ErrorCode::TRANSACTIONAL_ID_NOT_FOUND => (id, Ok(None)),
+                code => (id, Err(Error::refused(code))),
+            }
+        };
+        response.transaction_states.into_iter().map(answer).collect()
     }
 }
 
@@ -128,13 +144,18 @@ impl TransactionDescription {
 }
 
 impl TransactionState {
-    fn named(name: String) -> Self {
+    /// Whether a transaction has begun and still lacks a marker, so that it can hold readers back.
+    pub fn is_unfinished(&self) -> bool {
+        matches!(self, Self::Ongoing | Self::PrepareCommit | Self::PrepareAbort | Self::PrepareEpochFence)
+    }
+
+    pub(super) fn named(name: String) -> Self {
         use TransactionState::*;
         let known = [Empty, Ongoing, PrepareCommit, PrepareAbort, CompleteCommit, CompleteAbort, PrepareEpochFence];
         known.into_iter().find(|state| state.name() == name).unwrap_or(Other(name))
     }
 
-    fn name(&self) -> &str {
+    pub(super) fn name(&self) -> &str {
         match self {
             Self::Empty => "Empty",
             Self::Ongoing => "Ongoing",

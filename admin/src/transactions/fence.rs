@@ -1,12 +1,17 @@
 //! Taking a transactional id away from whoever holds it.
 
-use fencepost_client::Result;
-use fencepost_client::seam::{Call, Coordinator, Route};
+use fencepost_client::seam::{Call, Compose, Coordinator, Internals, Route, side_by_side};
+use fencepost_client::{Error, ErrorClass, ErrorKind, Result};
 use fencepost_protocol::ErrorCode;
 use fencepost_protocol::messages::init_producer_id::InitProducerIdRequest;
+use snafu::Snafu;
 
-use super::distinct;
-use crate::{Admin, Results};
+use crate::errand::{Errand, Kind, Place};
+use crate::results::distinct_names;
+use crate::{Admin, Results, TransactionFilter};
+
+/// How many ids are worked on at once.
+const WIDTH: usize = 64;
 
 /// The coordinator also takes the transaction timeout as the deadline of its own write to the log, so it must leave
 /// time to replicate. The shorter ones are for brokers whose `transaction.max.timeout.ms` is lower.
@@ -18,6 +23,10 @@ pub struct Fenced {
     producer_id: i64,
     producer_epoch: i16,
 }
+
+#[derive(Debug, Snafu)]
+#[snafu(display("an empty prefix would fence every transactional id of the cluster"))]
+struct EmptyPrefix;
 
 impl Fenced {
     /// The producer id.
@@ -44,7 +53,43 @@ impl Admin {
     where
         I: IntoIterator<Item: AsRef<str>>,
     {
-        self.for_each_id("fence", distinct(ids), fence)
+        self.fence_each(distinct_names(ids))
+    }
+
+    /// [Fences](Self::fence) every id that exists and begins with `prefix`, whatever its state.
+    ///
+    /// The match is on characters alone: `orders` takes in `orders-eu-0`. Nothing is fenced unless every coordinator
+    /// has listed its ids, which those before Kafka 3.0 cannot.
+    pub async fn fence_prefix(&self, prefix: &str) -> Result<Results<String, Fenced>> {
+        if prefix.is_empty() {
+            return Err(Error::new(ErrorKind::InvalidInput, EmptyPrefix));
+        }
+        let listed = self.list_transactions(TransactionFilter::new().prefix(prefix)).await.all()?;
+        Ok(self.fence_each(listed.iter().map(|found| found.transactional_id().to_owned()).collect()).await)
+    }
+
+    async fn fence_each(&self, ids: Vec<String>) -> Results<String, Fenced> {
+        let client = &self.client;
+        let deadline = Call::new(client).deadline();
+        let places: Vec<_> = ids.iter().map(|id| Place::Coordinator(Kind::Transaction, id.clone())).collect();
+        let nodes = Errand::new(client).locate(&places, deadline).await;
+        let jobs = ids.into_iter().zip(nodes).enumerate().map(|(index, (id, node))| async move {
+            let coordinator = Coordinator::of_transaction(&id);
+            // A broker serves one request at a time on a connection, so the ids spread over the client's pool.
+            let call = Call::new(client).over(client.control_links(index)).until(deadline);
+            let result = match node.and_then(|node| client.cluster().broker(node)) {
+                Err(error) if error.class() != ErrorClass::Retriable || error.kind() == ErrorKind::Timeout => {
+                    Err(error)
+                }
+                found => {
+                    found.into_iter().for_each(|address| coordinator.remember(address));
+                    fence(call, coordinator).await
+                }
+            };
+            let result = result.map_err(|error| error.during(format!("fence transactional id {id:?}")));
+            (id, result)
+        });
+        Results::new(side_by_side(WIDTH, jobs.collect()).await)
     }
 }
 

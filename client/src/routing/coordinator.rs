@@ -34,6 +34,11 @@ impl Coordinator {
         &self.key
     }
 
+    /// Starts from an address that was found for many keys at once.
+    pub fn remember(&self, address: Address) {
+        *lock(&self.found) = Some(address);
+    }
+
     pub(super) fn cached(&self) -> Option<Address> {
         lock(&self.found).clone()
     }
