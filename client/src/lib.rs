@@ -19,6 +19,7 @@ mod producer;
 mod routing;
 mod runtime;
 mod settings;
+mod watch;
 
 pub use builder::ClientBuilder;
 pub use client::Client;
@@ -53,4 +54,5 @@ pub mod seam {
     pub use crate::routing::{Call, Coordinator, Route};
     pub use crate::runtime::{Runtime, WallClock, alarm, bounded, lock, millis};
     pub use crate::settings::Settings;
+    pub use crate::watch::{Closed, Receiver};
 }

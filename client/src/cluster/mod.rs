@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use fencepost_protocol::messages::metadata::MetadataResponse;
 use snafu::Snafu;
-use tokio::sync::{Notify, watch};
+use tokio::sync::Notify;
 use tokio::time::Instant;
 
 pub use topic::{Leader, Topic};
@@ -18,6 +18,7 @@ pub use topic::{Leader, Topic};
 use crate::error::{Compose, Error, ErrorClass, ErrorKind, Result};
 use crate::network::{Address, Network};
 use crate::runtime::lock;
+use crate::watch;
 
 /// How long a new topic may take to reach every broker, and how long brokers may take to create one that is asked for.
 const MISSING_GRACE: Duration = Duration::from_millis(300);

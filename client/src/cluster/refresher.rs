@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fencepost_protocol::messages::metadata::{MetadataRequest, MetadataRequestTopic, MetadataResponse};
-use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::{Cluster, Round};
@@ -13,6 +12,7 @@ use crate::error::{Compose, Error, ErrorClass, Result};
 use crate::jobs::Jobs;
 use crate::network::{Address, Links, Network};
 use crate::runtime::{alarm, lock};
+use crate::watch;
 
 /// How long one broker may keep silent before the next is asked as well.
 const HEDGE: Duration = Duration::from_millis(500);

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
-use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
 
 use super::{Address, Connection, Network, handshake};
 use crate::error::{Compose, Error, Result};
 use crate::runtime::lock;
+use crate::watch;
 
 #[derive(Debug)]
 enum Attempt {
@@ -63,7 +63,7 @@ impl Link {
             tokio::select! {
                 biased;
                 () = publish.closed() => {}
-                result = dial(&network, &address, failures, not_before) => drop(publish.send(result)),
+                result = dial(&network, &address, failures, not_before) => drop(publish.send_replace(result)),
             }
         });
         slot.insert(attempt).clone()

@@ -104,6 +104,7 @@
 
 #![forbid(unsafe_code)]
 
+pub mod history;
 pub mod java;
 
 mod cluster;

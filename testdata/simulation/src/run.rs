@@ -1,0 +1,108 @@
+//! One seed: a cluster, some workloads, a storm, a calm, and the verdict.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::Arc;
+use std::time::{Duration, UNIX_EPOCH};
+use std::{fmt, ops, panic};
+
+use fencepost_harness::history::{Claim, PartitionLog};
+use fencepost_mock::Broker;
+use tokio::runtime::{Builder, Handle};
+use tokio::time::{Instant, sleep, timeout};
+
+use crate::world::{Dice, NODES, PARTITIONS, TOPIC, World};
+use crate::{faults, workloads};
+
+/// What happened in runs that passed.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Summary {
+    pub(crate) committed: usize,
+    pub(crate) not_committed: usize,
+    pub(crate) salvaged: usize,
+    pub(crate) faults: u64,
+    /// Of every byte in the logs.
+    pub(crate) digest: u64,
+}
+
+pub(crate) fn run(seed: u64) -> Result<Summary, String> {
+    let run = || {
+        let runtime = Builder::new_current_thread().enable_time().start_paused(true).build().expect("a runtime");
+        runtime.block_on(async {
+            STARTED.set(Some(Instant::now()));
+            timeout(Duration::from_secs(3600), simulate(seed))
+                .await
+                .unwrap_or_else(|_| Err("it never ended".to_owned()))
+        })
+    };
+    panic::catch_unwind(run).unwrap_or_else(|_| Err("it panicked".to_owned()))
+}
+
+async fn simulate(seed: u64) -> Result<Summary, String> {
+    let mut dice = Dice::new(seed);
+    let level = [0, 1, 1, 2, 2, 2][dice.below(6) as usize];
+    let broker = Broker::builder()
+        .nodes(NODES)
+        .topic(TOPIC, PARTITIONS)
+        .topic(workloads::POSITIONS, 1)
+        .transaction_version(level)
+        .first_epoch(if dice.below(8) == 0 { 32_758 } else { 0 })
+        .clock_origin(UNIX_EPOCH + Duration::from_secs(1_800_000_000))
+        .in_memory()
+        .expect("valid settings");
+    let world = World::new(broker, dice, Duration::from_secs(5));
+    tracing::info!(level, "starting");
+
+    let storm = tokio::spawn(faults::storm(world.clone(), level > 0 && world.one_in(4)));
+    workloads::run(&world).await;
+    let faults = storm.await.expect("the storm does not panic");
+
+    let batches = (0..PARTITIONS).map(|partition| world.broker.batches(TOPIC, partition).expect("the topic exists"));
+    let batches: Vec<_> = batches.collect();
+    let mut hasher = DefaultHasher::new();
+    batches.iter().flatten().for_each(|batch| batch.as_bytes().hash(&mut hasher));
+    let (mut problems, summary) = {
+        let history = world.history();
+        let [committed, not_committed, salvaged] =
+            [Claim::Committed, Claim::NotCommitted, Claim::Salvaged].map(|claim| history.count(claim));
+        let logs: Vec<_> = batches.into_iter().map(PartitionLog::new).collect();
+        (history.check(&logs), Summary { committed, not_committed, salvaged, faults, digest: hasher.finish() })
+    };
+
+    drop(Arc::into_inner(world).expect("every actor has ended"));
+    sleep(Duration::from_secs(10)).await;
+    if let tasks @ 1.. = Handle::current().metrics().num_alive_tasks() {
+        problems.push(format!("{tasks} tasks are left"));
+    }
+    if problems.is_empty() { Ok(summary) } else { Err(problems[..problems.len().min(3)].join("\n  ")) }
+}
+
+thread_local!(static STARTED: std::cell::Cell<Option<Instant>> = const { std::cell::Cell::new(None) });
+
+/// Stamps log lines with the simulated time.
+pub(crate) struct Elapsed;
+
+impl tracing_subscriber::fmt::time::FormatTime for Elapsed {
+    fn format_time(&self, out: &mut tracing_subscriber::fmt::format::Writer<'_>) -> fmt::Result {
+        write!(out, "{:8.3}", STARTED.get().map_or(0.0, |started| started.elapsed().as_secs_f64()))
+    }
+}
+
+impl ops::AddAssign for Summary {
+    fn add_assign(&mut self, other: Self) {
+        self.committed += other.committed;
+        self.not_committed += other.not_committed;
+        self.salvaged += other.salvaged;
+        self.faults += other.faults;
+        self.digest ^= other.digest;
+    }
+}
+
+impl fmt::Display for Summary {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { committed, not_committed, salvaged, faults, digest } = self;
+        write!(
+            f,
+            "{faults} faults, {committed} claims of committed, {not_committed} of not committed and {salvaged} of salvaged (digest {digest:016x})"
+        )
+    }
+}

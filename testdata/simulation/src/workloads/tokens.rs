@@ -1,0 +1,67 @@
+//! What anybody who holds a token may do with it, at any time, and what each answer claims.
+
+use fencepost_client::{Client, Error, ErrorClass, Outcome, Result};
+use fencepost_harness::history::{Claim, Unit};
+use fencepost_txn::{Salvaged, Token, resume, salvage};
+
+use crate::world::World;
+
+/// Commits, aborts, asks after or salvages the transaction.
+pub(super) async fn use_token(world: &World, client: &Client, (unit, token): (Unit, Token)) {
+    let resumed = resume(client, &token);
+    let resolved = match world.below(8) {
+        0..=3 => world.or_cancel("a resumed commit", 1, resumed.commit()).await,
+        4 => world.or_cancel("a resumed abort", 1, resumed.abort()).await,
+        5 => world.or_cancel("status", 1, resumed.status()).await,
+        _ => {
+            world.history().may_salvage(unit);
+            // A salvage is many calls, and pauses for its rivals.
+            match world.or_cancel("a salvage", 300, salvage(client, &token)).await {
+                Some(Ok(Salvaged::Committed)) => {
+                    world.history().claim(unit, Claim::Committed, "salvage found it committed")
+                }
+                Some(Ok(how)) => world.history().claim(unit, Claim::Salvaged, how.to_string()),
+                Some(Err(error)) => note_outcome(world, unit, error.outcome(), &error),
+                None => {}
+            }
+            return;
+        }
+    };
+    match resolved {
+        Some(Ok(resolution)) => note_outcome(world, unit, Some(resolution.outcome()), &resolution),
+        Some(Err(error)) => note_outcome(world, unit, error.outcome(), &error),
+        None => {}
+    }
+}
+
+/// Notes what the live producer's commit said. Every class but `OutcomeUnknown` promises that it did not happen.
+pub(super) fn note_commit(world: &World, unit: Unit, result: &Result<()>) {
+    match result {
+        Ok(()) => world.history().claim(unit, Claim::Committed, "commit"),
+        Err(error) if error.class() != ErrorClass::OutcomeUnknown && error.outcome().is_none() => {
+            world.history().claim(unit, Claim::NotCommitted, format!("{error:?}"));
+        }
+        Err(error) if matches!(error.class(), ErrorClass::Fenced | ErrorClass::Abortable) => {
+            world.history().claim(unit, Claim::NotCommitted, format!("{error:?}"));
+        }
+        Err(error) => note_outcome(world, unit, error.outcome(), error),
+    }
+}
+
+pub(super) fn note_abort(world: &World, unit: Unit, result: &Result<(), Error>) {
+    match result {
+        Ok(()) => world.history().claim(unit, Claim::NotCommitted, "abort"),
+        Err(error) => note_outcome(world, unit, error.outcome(), error),
+    }
+}
+
+fn note_outcome(world: &World, unit: Unit, outcome: Option<Outcome>, words: &dyn std::fmt::Display) {
+    let claim = match outcome {
+        Some(Outcome::Committed) => Claim::Committed,
+        Some(Outcome::Aborted) => Claim::NotCommitted,
+        Some(Outcome::Torn) => Claim::Torn,
+        _ => return,
+    };
+    tracing::info!(?unit, ?claim, %words, "claim");
+    world.history().claim(unit, claim, words.to_string());
+}

@@ -1,0 +1,175 @@
+//! A transactional writer that crashes and comes back, and others who use its tokens meanwhile.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use fencepost_client::{Client, ErrorClass, Offsets, Record, Result};
+use fencepost_harness::history::Unit;
+use fencepost_txn::{Token, Transaction, TransactionWriter, TransactionalProducer};
+
+use super::tokens::{note_abort, note_commit, use_token};
+use super::{TRANSACTION_TIMEOUT, calm};
+use crate::process::{self, supervise};
+use crate::world::{PARTITIONS, TIMEOUT, TOPIC, World};
+
+#[derive(Clone)]
+struct Writer {
+    world: Arc<World>,
+    number: u64,
+    /// Every token that was ever saved, which outlives each process.
+    tokens: Arc<Mutex<Vec<(Unit, Token)>>>,
+}
+
+pub(super) async fn run(world: Arc<World>, number: u64) -> Result<()> {
+    let writer = Writer { world: world.clone(), number, tokens: Arc::default() };
+    let bystander = tokio::spawn(writer.clone().replay_tokens());
+    supervise(&world, |client| writer.clone().incarnation(client)).await;
+    bystander.await.expect("the bystander does not panic");
+    calm(&world).await;
+
+    let (client, _) = process::client(&world);
+    let producer = writer.init(&client).await?;
+    let (txn, unit) = (producer.begin().await?, world.history().unit(number));
+    writer.send(&txn.writer(), unit).await;
+    world.history().may_commit(unit);
+    let committed = txn.commit().await;
+    note_commit(&world, unit, &committed);
+    committed.and(producer.close().await)
+}
+
+impl Writer {
+    fn id(&self) -> String {
+        format!("writer-{}", self.number)
+    }
+
+    async fn init(&self, client: &Client) -> Result<TransactionalProducer> {
+        let builder = TransactionalProducer::builder(client, self.id())
+            .transaction_timeout(TRANSACTION_TIMEOUT * self.world.pick(&[1, 8]))
+            .linger(Duration::from_millis(self.world.pick(&[0, 5])))
+            .batch_bytes(self.world.pick(&[80, 1000]))
+            .max_record_bytes(1000)
+            .delivery_timeout(TIMEOUT / self.world.pick(&[1, 8]));
+        self.world.timed("init", 1, builder.init()).await
+    }
+
+    /// The latest token mostly, and sometimes a stale one.
+    fn some_token(&self) -> Option<(Unit, Token)> {
+        let tokens = self.tokens.lock().expect("no actor panicked");
+        tokens.iter().rev().nth(self.world.pick(&[0, 0, 0, 1, 2])).cloned()
+    }
+
+    fn save(&self, unit: Unit, token: &Token) {
+        self.world.history().may_commit(unit);
+        let token = token.to_string().parse().expect("a token reads back");
+        self.tokens.lock().expect("no actor panicked").push((unit, token));
+    }
+
+    async fn replay_tokens(self) {
+        let (client, _) = process::client(&self.world);
+        while self.world.is_stormy() {
+            self.world.pause(2048).await;
+            if let Some(token) = self.some_token() {
+                use_token(&self.world, &client, token).await;
+            }
+        }
+    }
+
+    async fn incarnation(self, client: Client) {
+        let world = &self.world;
+        if let Some(token) = self.some_token() {
+            use_token(world, &client, token).await;
+        }
+        let Ok(producer) = self.init(&client).await else { return };
+        while world.is_stormy() {
+            // A begin waits for the calls before it, each of which has its own deadline.
+            match world.or_cancel("begin", 1, producer.begin()).await {
+                Some(Ok(txn)) => self.transaction(txn).await,
+                Some(Err(error)) if error.class() == ErrorClass::Fenced => return,
+                Some(Err(_)) => match self.some_token() {
+                    Some(token) => use_token(world, &client, token).await,
+                    None => world.pause(64).await,
+                },
+                None => {}
+            }
+            world.pause(512).await;
+        }
+    }
+
+    async fn transaction(&self, txn: Transaction) {
+        let world = &self.world;
+        let (unit, writer) = (world.history().unit(self.number), txn.writer());
+        tracing::info!(?unit, producer_id = txn.producer_id(), epoch = txn.producer_epoch(), "transaction");
+        let mut has_records = false;
+        for _ in 0..world.below(6) {
+            has_records |= self.send(&writer, unit).await;
+            if world.one_in(3) {
+                world.pause(256).await;
+            }
+        }
+        if has_records && world.one_in(3) {
+            let mut offsets = Offsets::new();
+            offsets.insert(TOPIC, 0, world.history().offset(unit));
+            txn.send_offsets(&self.id(), &offsets);
+        }
+        let racing_send = async {
+            if world.one_in(4) {
+                world.pause(64).await;
+                self.send(&writer, unit).await;
+            }
+        };
+        tokio::join!(biased; racing_send, self.end(txn, unit));
+    }
+
+    async fn end(&self, txn: Transaction, unit: Unit) {
+        let world = &self.world;
+        let committed = match world.below(10) {
+            0 => return drop(txn),
+            1 => {
+                let aborted = world.or_cancel("abort", 1, txn.abort()).await;
+                return aborted.iter().for_each(|aborted| note_abort(world, unit, aborted));
+            }
+            2..=5 => {
+                world.history().may_commit(unit);
+                world.or_cancel("commit", 1, txn.commit()).await
+            }
+            _ => {
+                let Some(Ok(prepared)) = world.or_cancel("prepare", 1, txn.prepare()).await else { return };
+                if prepared.token().is_empty() {
+                    return;
+                }
+                self.save(unit, prepared.token());
+                world.pause(512).await;
+                match world.below(6) {
+                    0 => return,
+                    1 => {
+                        let aborted = world.or_cancel("a prepared abort", 1, prepared.abort()).await;
+                        return aborted.iter().for_each(|aborted| note_abort(world, unit, aborted));
+                    }
+                    _ => world.or_cancel("a prepared commit", 1, prepared.commit()).await,
+                }
+            }
+        };
+        let Some(committed) = committed else { return };
+        note_commit(world, unit, &committed);
+        if let Some(token) = committed.as_ref().err().and_then(Token::from_error) {
+            self.save(unit, token);
+        }
+    }
+
+    /// Whether the record was taken.
+    async fn send(&self, writer: &TransactionWriter, unit: Unit) -> bool {
+        let world = &self.world;
+        let (value, number) = world.history().value(unit);
+        // A record that is too large must fail the whole transaction, though nobody looks at the error.
+        let oversized = world.is_stormy() && world.one_in(60);
+        let key = vec![0; if oversized { 2000 } else { 0 }];
+        let record = Record::new(&value).key(&key).partition(world.below(PARTITIONS as u64) as i32);
+        let sent = world.or_cancel("send", 2, writer.enqueue(TOPIC, record)).await;
+        let refused_in_time =
+            matches!(&sent, Some(Err(error)) if error.kind() == fencepost_client::ErrorKind::TooLarge);
+        if matches!(sent, Some(Ok(()))) || refused_in_time {
+            world.history().taken(unit, number);
+        }
+        matches!(sent, Some(Ok(())))
+    }
+}

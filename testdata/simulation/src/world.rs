@@ -1,0 +1,109 @@
+//! What all the actors of one run share: the cluster, the history and the dice.
+
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
+
+use fencepost_harness::history::History;
+use fencepost_mock::Broker;
+use tokio::time::{Instant, sleep, timeout};
+
+pub(crate) const TOPIC: &str = "data";
+pub(crate) const PARTITIONS: i32 = 3;
+pub(crate) const NODES: i32 = 3;
+/// The deadline of each call.
+pub(crate) const TIMEOUT: Duration = Duration::from_secs(2);
+
+pub(crate) struct World {
+    pub(crate) broker: Broker,
+    history: Mutex<History>,
+    dice: Mutex<Dice>,
+    /// When the faults stop.
+    calm_at: Instant,
+}
+
+/// A xorshift generator.
+pub(crate) struct Dice(u64);
+
+impl Dice {
+    pub(crate) fn new(seed: u64) -> Self {
+        let mut dice = Self(seed.wrapping_mul(0x9e37_79b9_7f4a_7c15) | 1 << 63);
+        (0..8).for_each(|_| _ = dice.below(2));
+        dice
+    }
+
+    pub(crate) fn below(&mut self, end: u64) -> u64 {
+        self.0 ^= self.0 << 13;
+        self.0 ^= self.0 >> 7;
+        self.0 ^= self.0 << 17;
+        (self.0.wrapping_mul(0x2545_f491_4f6c_dd1d) >> 16) % end
+    }
+}
+
+impl World {
+    pub(crate) fn new(broker: Broker, dice: Dice, storm: Duration) -> Arc<Self> {
+        Arc::new(Self { broker, history: Mutex::default(), dice: Mutex::new(dice), calm_at: Instant::now() + storm })
+    }
+
+    pub(crate) fn history(&self) -> MutexGuard<'_, History> {
+        self.history.lock().expect("no actor panicked")
+    }
+
+    pub(crate) fn is_stormy(&self) -> bool {
+        Instant::now() < self.calm_at
+    }
+
+    pub(crate) fn below(&self, end: u64) -> u64 {
+        self.dice.lock().expect("no actor panicked").below(end)
+    }
+
+    pub(crate) fn one_in(&self, odds: u64) -> bool {
+        self.below(odds) == 0
+    }
+
+    pub(crate) fn pick<T: Clone>(&self, choices: &[T]) -> T {
+        choices[self.below(choices.len() as u64) as usize].clone()
+    }
+
+    /// Up to `most` milliseconds, with short times as likely as long ones.
+    pub(crate) fn delay(&self, most: u64) -> Duration {
+        Duration::from_millis(self.below((most >> self.below(u64::from(most.ilog2()))) + 1))
+    }
+
+    pub(crate) async fn pause(&self, most: u64) {
+        sleep(self.delay(most)).await;
+    }
+
+    /// Awaits a call of the library, which must end within `timeouts` times the deadline.
+    pub(crate) async fn timed<T>(&self, name: &str, timeouts: u32, call: impl IntoFuture<Output = T>) -> T {
+        let started = Instant::now();
+        let result = call.await;
+        // Timers fire on whole milliseconds.
+        if started.elapsed() > TIMEOUT * timeouts + Duration::from_millis(20) {
+            self.history().fault(format!("{name} took {:?}", started.elapsed()));
+        }
+        result
+    }
+
+    /// As [`timed`](Self::timed), but while the storm lasts it sometimes cancels the call.
+    pub(crate) async fn or_cancel<T>(&self, name: &str, timeouts: u32, call: impl IntoFuture<Output = T>) -> Option<T> {
+        let call = self.timed(name, timeouts, call);
+        if !self.is_stormy() || !self.one_in(12) {
+            return Some(call.await);
+        }
+        let (patience, turns) = (self.delay(64), self.below(12));
+        let soon = async {
+            for _ in 0..turns {
+                tokio::task::yield_now().await;
+            }
+        };
+        // Most of a call passes at one instant of the paused clock, so half the cancellations count turns instead.
+        let result = match self.one_in(2) {
+            true => timeout(patience, call).await.ok(),
+            false => tokio::select! { biased; result = call => Some(result), () = soon => None },
+        };
+        if result.is_none() {
+            tracing::info!(name, "cancelled");
+        }
+        result
+    }
+}
