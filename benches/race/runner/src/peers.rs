@@ -32,6 +32,9 @@ pub const FLOOR: Peer = Peer { name: "floor", language: Language::Rust, enters: 
 pub const PEERS: &[Peer] = &[
     FENCEPOST,
     Peer { name: "rdkafka", language: Language::Rust, enters: |it| !it.awaited },
+    Peer { name: "franz-go", language: Language::Go, enters: |_| true },
+    Peer { name: "java", language: Language::Java, enters: |_| true },
+    FLOOR,
 ];
 
 fn is_plain(workload: &Workload) -> bool {

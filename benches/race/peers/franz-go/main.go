@@ -1,0 +1,116 @@
+// franz-go in the race, with its records reused from one transaction to the next.
+package main
+
+import (
+	"context"
+	"log"
+	"sync"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+)
+
+var codecs = map[string]kgo.CompressionCodec{
+	"none":   kgo.NoCompression(),
+	"gzip":   kgo.GzipCompression(),
+	"snappy": kgo.SnappyCompression(),
+	"lz4":    kgo.Lz4Compression(),
+	"zstd":   kgo.ZstdCompression(),
+}
+
+func main() {
+	if err := race(); err != nil {
+		log.Fatal(err)
+	}
+}
+
+func race() error {
+	j, err := jobFromArguments()
+	if err != nil {
+		return err
+	}
+	if j.consume {
+		return j.run(func(records int, t *tally) error { return consume(j, records, t) })
+	}
+
+	client, err := kgo.NewClient(
+		kgo.SeedBrokers(j.bootstrap),
+		kgo.TransactionalID(j.topic),
+		kgo.DefaultProduceTopic(j.topic),
+		kgo.ProducerBatchCompression(codecs[j.codec]),
+		kgo.ProducerLinger(time.Duration(j.lingerMs)*time.Millisecond),
+		kgo.ProducerBatchMaxBytes(batchBytes),
+		kgo.MaxBufferedRecords(j.perTransaction),
+		kgo.ConcurrentTransactionsBackoff(time.Millisecond),
+	)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	reused := make([]kgo.Record, j.perTransaction)
+	return j.run(func(records int, t *tally) error {
+		for first := 0; first < records; first += len(reused) {
+			begun := time.Now()
+			if err := transact(j, client, first, reused); err != nil {
+				return err
+			}
+			t.committed(len(reused), begun)
+		}
+		return nil
+	})
+}
+
+func transact(j *job, client *kgo.Client, first int, reused []kgo.Record) error {
+	ctx := context.Background()
+	if err := client.BeginTransaction(); err != nil {
+		return err
+	}
+	write := func(task int) {
+		for i, end := len(reused)*task/j.tasks, len(reused)*(task+1)/j.tasks; i < end; i++ {
+			key, value := j.record(first + i)
+			reused[i] = kgo.Record{Key: key, Value: value}
+			client.Produce(ctx, &reused[i], delivered)
+		}
+	}
+	var writers sync.WaitGroup
+	for task := 1; task < j.tasks; task++ {
+		writers.Go(func() { write(task) })
+	}
+	write(0)
+	writers.Wait()
+	if err := client.Flush(ctx); err != nil {
+		return err
+	}
+	return client.EndTransaction(ctx, kgo.TryCommit)
+}
+
+func delivered(_ *kgo.Record, err error) {
+	if err != nil {
+		log.Fatal(err)
+	}
+}
+
+func consume(j *job, records int, t *tally) error {
+	partitions := map[int32]kgo.Offset{}
+	for partition := range int32(j.partitions) {
+		partitions[partition] = kgo.NewOffset().At(0)
+	}
+	client, err := kgo.NewClient(
+		kgo.SeedBrokers(j.bootstrap),
+		kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{j.topic: partitions}),
+		kgo.FetchIsolationLevel(kgo.ReadCommitted()),
+	)
+	if err != nil {
+		return err
+	}
+	// Closing is not part of the job.
+	defer func() { go client.Close() }()
+	for t.records < records {
+		fetches := client.PollFetches(context.Background())
+		if err := fetches.Err(); err != nil {
+			return err
+		}
+		fetches.EachRecord(func(record *kgo.Record) { t.touch(record.Value) })
+	}
+	return nil
+}
