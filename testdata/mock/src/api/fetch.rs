@@ -79,6 +79,9 @@ fn refused(
     code: ErrorCode,
 ) -> PartitionData {
     let mut answer = PartitionData::default().error(code).high_watermark(-1).records(Bytes::new());
+    if !matches!(code, ErrorCode::UNKNOWN_TOPIC_OR_PARTITION | ErrorCode::UNKNOWN_TOPIC_ID) {
+        answer.aborted_transactions = None;
+    }
     let name = cluster.topic_name(call.version >= 13, &topic.topic, topic.topic_id);
     let moved =
         call.version >= 16 && matches!(code, ErrorCode::NOT_LEADER_OR_FOLLOWER | ErrorCode::FENCED_LEADER_EPOCH);

@@ -196,8 +196,7 @@ impl Transaction {
         if self.state != State::Ongoing {
             self.started_at = world.now;
         }
-        self.next_id = (producer.epoch >= LAST_EPOCH).then(|| world.producer_ids.take());
-        self.prepare_in_next_epoch(commit, true, world.now);
+        self.prepare_in_next_epoch(commit, true, world);
         Ok(self.successor())
     }
 
@@ -205,7 +204,7 @@ impl Transaction {
     pub(crate) fn time_out(&mut self, world: &mut World<'_>) -> bool {
         let open = self.state == State::Ongoing && !self.stuck;
         if open {
-            self.prepare_in_next_epoch(false, world.level >= 2, world.now);
+            self.prepare_in_next_epoch(false, world.level >= 2, world);
         }
         open
     }
@@ -240,11 +239,12 @@ impl Transaction {
         if self.stuck { Err(ErrorCode::UNSUPPORTED_VERSION) } else { Ok(()) }
     }
 
-    fn prepare_in_next_epoch(&mut self, commit: bool, v2: bool, now: Millis) {
+    fn prepare_in_next_epoch(&mut self, commit: bool, v2: bool, world: &mut World<'_>) {
+        self.next_id = (v2 && self.producer.epoch >= LAST_EPOCH).then(|| world.producer_ids.take());
         self.last_epoch = v2.then_some(self.producer.epoch);
         self.ended_by_v2 = v2;
         let next = Identity { epoch: self.producer.epoch.saturating_add(1), ..self.producer };
-        self.enter(State::Prepare { commit }, next, now);
+        self.enter(State::Prepare { commit }, next, world.now);
     }
 
     fn successor(&self) -> Identity {

@@ -54,8 +54,10 @@ impl Log {
         self.end
     }
 
+    /// As in Kafka, it is where a batch begins, and so lies below the start when that is inside an open batch.
     pub(crate) fn last_stable_offset(&self) -> i64 {
-        self.producers.first_open_offset().map_or(self.end, |offset| offset.max(self.start))
+        let first_batch = self.batches.front().map_or(self.end, RawBatch::base_offset);
+        self.producers.first_open_offset().map_or(self.end, |offset| offset.max(first_batch))
     }
 
     /// The offset that a reader gets nothing from or after.
