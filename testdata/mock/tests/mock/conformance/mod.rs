@@ -1,0 +1,58 @@
+//! Each case sends raw requests and writes the answers down. Apache Kafka's list and the embedded broker's must be equal.
+
+mod admin;
+mod coordinator;
+mod last_epoch;
+mod offsets;
+mod probe;
+mod reading;
+mod writing;
+
+use fencepost_harness::{Cluster, Flavor};
+use fencepost_mock::{Broker, BrokerBuilder};
+use tokio::sync::RwLock;
+
+use self::probe::Probe;
+
+/// Kafka sends many transactions' markers in one request, and drops the rest when one is refused. So a case that has a
+/// marker refused takes this for writing.
+static MARKERS: RwLock<()> = RwLock::const_new(());
+
+/// Makes a test of each case, which runs at `transaction.version` 2 and 1.
+macro_rules! conform {
+    ($($(#[$doc:meta])* async fn $name:ident($probe:ident) $body:block)+) => {$(
+        $(#[$doc])*
+        #[tokio::test]
+        async fn $name() {
+            let _shared = super::MARKERS.read().await;
+            super::at_both_levels(async |$probe| $body).await;
+        }
+    )+};
+}
+use conform;
+
+async fn at_both_levels(case: impl AsyncFn(&mut Probe)) {
+    let at = async |flavor: Flavor| {
+        let mock = Broker::builder().transaction_version(flavor.transaction_version().unwrap());
+        differences(Cluster::shared(flavor).await, mock, &case).await
+    };
+    let (two, one) = tokio::join!(at(Flavor::V2), at(Flavor::V1));
+    assert!(two.is_empty() && one.is_empty(), "\nat level 2:\n{two}\nat level 1:\n{one}");
+}
+
+async fn differences(kafka: &Cluster, mock: BrokerBuilder, case: impl AsyncFn(&mut Probe)) -> String {
+    let mock = mock.listen().unwrap();
+    let mut lists = Vec::new();
+    for bootstrap in [kafka.bootstrap(), mock.bootstrap()] {
+        let mut probe = Probe::connect(bootstrap).await;
+        case(&mut probe).await;
+        lists.push(probe.into_answers());
+    }
+    let (theirs, ours) = (&lists[0], &lists[1]);
+    assert!(!theirs.is_empty(), "the case wrote nothing down");
+    assert_eq!(theirs.len(), ours.len(), "Kafka: {theirs:#?}\nembedded: {ours:#?}");
+    // For `--nocapture`, which then shows what Kafka does.
+    println!("{}\n", theirs.join("\n"));
+    let differing = theirs.iter().zip(ours).filter(|(theirs, ours)| theirs != ours);
+    differing.map(|(theirs, ours)| format!("   Kafka  {theirs}\nembedded  {ours}\n")).collect()
+}
