@@ -136,8 +136,11 @@ impl Probe {
         let response =
             self.until(0, &writer.describe(), |it| wanted(&it.transaction_states[0].transaction_state)).await;
         let it = &response.transaction_states[0];
+        if !it.error.is_ok() {
+            return self.note("state", it.error);
+        }
         let partitions: usize = it.topics.iter().map(|topic| topic.partitions.len()).sum();
-        let producer = it.error.is_ok().then(|| (self.alias(it.producer_id), it.producer_epoch));
+        let producer = (self.alias(it.producer_id), it.producer_epoch);
         let times = (it.transaction_timeout_ms, it.transaction_start_time_ms.signum());
         self.note("state", (it.error, &it.transaction_state, producer, times, partitions));
     }
