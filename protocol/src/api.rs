@@ -89,6 +89,8 @@ apis! {
     LEAVE_GROUP: leave_group::{LeaveGroupRequest, LeaveGroupResponse} 0..=5, flexible 4;
     SYNC_GROUP: sync_group::{SyncGroupRequest, SyncGroupResponse} 0..=5, flexible 4;
     LIST_GROUPS: list_groups::{ListGroupsRequest, ListGroupsResponse} 0..=5, flexible 3;
+    // No version is flexible.
+    SASL_HANDSHAKE: sasl_handshake::{SaslHandshakeRequest, SaslHandshakeResponse} 0..=1, flexible 2, unthrottled;
     API_VERSIONS: api_versions::{ApiVersionsRequest, ApiVersionsResponse} 0..=5, flexible 3;
     CREATE_TOPICS: create_topics::{CreateTopicsRequest, CreateTopicsResponse} 2..=7, flexible 5;
     DELETE_TOPICS: delete_topics::{DeleteTopicsRequest, DeleteTopicsResponse} 1..=6, flexible 4;
@@ -105,6 +107,8 @@ apis! {
         write_txn_markers::{WriteTxnMarkersRequest, WriteTxnMarkersResponse} 1..=2, flexible 1, unthrottled;
     TXN_OFFSET_COMMIT: txn_offset_commit::{TxnOffsetCommitRequest, TxnOffsetCommitResponse} 0..=6, flexible 3;
     DESCRIBE_CONFIGS: describe_configs::{DescribeConfigsRequest, DescribeConfigsResponse} 1..=4, flexible 4;
+    SASL_AUTHENTICATE:
+        sasl_authenticate::{SaslAuthenticateRequest, SaslAuthenticateResponse} 0..=2, flexible 2, unthrottled;
     CREATE_PARTITIONS: create_partitions::{CreatePartitionsRequest, CreatePartitionsResponse} 0..=3, flexible 2;
     INCREMENTAL_ALTER_CONFIGS:
         incremental_alter_configs::{IncrementalAlterConfigsRequest, IncrementalAlterConfigsResponse} 0..=1, flexible 1;

@@ -10,6 +10,7 @@ use fencepost_protocol::messages::metadata::{
     MetadataRequest, MetadataRequestTopic, MetadataResponse, MetadataResponseBroker, MetadataResponsePartition,
     MetadataResponseTopic,
 };
+use fencepost_protocol::messages::sasl_handshake::{SaslHandshakeRequest, SaslHandshakeResponse};
 use fencepost_protocol::{ApiKey, ApiVisitor, ErrorCode, Request, Uuid, visit_apis};
 
 use crate::Incoming;
@@ -65,6 +66,10 @@ impl Defaults {
             ApiKey::METADATA => request.encode_reply::<MetadataRequest>(&self.metadata(request.decode())),
             ApiKey::FIND_COORDINATOR => request.encode_reply::<FindCoordinatorRequest>(&self.find(request.decode())),
             ApiKey::INIT_PRODUCER_ID => request.encode_reply::<InitProducerIdRequest>(&self.init(&request.decode())),
+            ApiKey::SASL_HANDSHAKE => {
+                let without_sasl = SaslHandshakeResponse::default().error(ErrorCode::ILLEGAL_SASL_STATE);
+                request.encode_reply::<SaslHandshakeRequest>(&without_sasl)
+            }
             api => panic!("the stub has no handler for {api}; give it one with `on` or `script`"),
         }
     }
