@@ -9,7 +9,10 @@ import org.apache.kafka.clients.admin.FeatureUpdate;
 import org.apache.kafka.clients.admin.ListConsumerGroupOffsetsOptions;
 import org.apache.kafka.clients.admin.NewPartitions;
 import org.apache.kafka.clients.admin.RecordsToDelete;
+import org.apache.kafka.clients.admin.ScramCredentialInfo;
+import org.apache.kafka.clients.admin.ScramMechanism;
 import org.apache.kafka.clients.admin.UpdateFeaturesOptions;
+import org.apache.kafka.clients.admin.UserScramCredentialUpsertion;
 import org.apache.kafka.common.TopicPartition;
 import org.apache.kafka.common.acl.AccessControlEntry;
 import org.apache.kafka.common.acl.AclBinding;
@@ -55,6 +58,8 @@ final class Administration {
             case "set-quota" -> setQuota();
             case "deny" -> deny();
             case "allow" -> allow();
+            case "grant" -> grant();
+            case "add-scram-user" -> addScramUser();
             case "set-feature" -> setFeature();
             default -> throw new IllegalArgumentException("unknown admin step " + step);
         }
@@ -116,6 +121,33 @@ final class Administration {
         AclBinding denial = denial();
         admin.deleteAcls(List.of(denial.toFilter())).all().get();
         Peer.await(() -> !isInForce(denial), () -> denial + " is still in force");
+    }
+
+    private void grant() throws Exception {
+        ResourceType type = ResourceType.valueOf(command.text());
+        String name = command.text();
+        PatternType pattern = name.endsWith("*") ? PatternType.PREFIXED : PatternType.LITERAL;
+        AclOperation operation = AclOperation.valueOf(command.text());
+        var entry = new AccessControlEntry("User:" + command.text(), "*", operation, AclPermissionType.ALLOW);
+        AclBinding acl = new AclBinding(new ResourcePattern(type, name.replace("*", ""), pattern), entry);
+        admin.createAcls(List.of(acl)).all().get();
+        Peer.await(() -> isInForce(acl), () -> acl + " is not in force");
+    }
+
+    private void addScramUser() throws Exception {
+        String user = command.text();
+        String password = command.text();
+        // One request may change a user only once.
+        for (ScramMechanism mechanism : List.of(ScramMechanism.SCRAM_SHA_256, ScramMechanism.SCRAM_SHA_512)) {
+            var credential = new UserScramCredentialUpsertion(user, new ScramCredentialInfo(mechanism, 4096), password);
+            admin.alterUserScramCredentials(List.of(credential)).all().get();
+        }
+        Peer.await(
+            () -> {
+                var described = admin.describeUserScramCredentials().all().get().get(user);
+                return described != null && described.credentialInfos().size() == 2;
+            },
+            () -> user + " does not show both credentials");
     }
 
     private AclBinding denial() {

@@ -1,3 +1,5 @@
+import java.io.IOException;
+import java.io.UncheckedIOException;
 import java.lang.reflect.Field;
 import java.time.Duration;
 import java.util.ArrayList;
@@ -15,6 +17,7 @@ import org.apache.kafka.clients.producer.RecordMetadata;
 import org.apache.kafka.common.TopicPartition;
 import org.apache.kafka.common.serialization.ByteArrayDeserializer;
 import org.apache.kafka.common.serialization.ByteArraySerializer;
+import org.apache.kafka.common.utils.Utils;
 
 /** Writes with the Java producer, in one go or step by step in transactions. */
 final class Writing {
@@ -33,6 +36,13 @@ final class Writing {
         settings.put("max.request.size", 16 << 20);
         settings.put("buffer.memory", 128 << 20);
         settings.putAll(command.pairs());
+        if (settings.remove("properties.file") instanceof String file) {
+            try {
+                settings.putAll(Utils.propsToStringMap(Utils.loadProps(file)));
+            } catch (IOException unreadable) {
+                throw new UncheckedIOException(unreadable);
+            }
+        }
         producer = new KafkaProducer<>(settings, new ByteArraySerializer(), new ByteArraySerializer());
     }
 

@@ -31,6 +31,8 @@
 //! # }
 //! ```
 //!
+//! Tests of TLS and SASL share the [`SecuredCluster`], whose keys take OpenSSL 3 to make.
+//!
 //! # The Java client
 //!
 //! ```no_run
@@ -118,7 +120,7 @@ mod stub;
 mod wait;
 mod wire;
 
-pub use cluster::{Cluster, ClusterBuilder, Operation, Resource, TopicBuilder};
+pub use cluster::{Cluster, ClusterBuilder, Operation, Resource, SecuredCluster, TopicBuilder};
 pub use flavor::Flavor;
 pub use front::{Front, Incoming};
 pub use jvm::fill_cache;

@@ -18,7 +18,7 @@ pub enum Resource<'a> {
     TransactionalId(&'a str),
 }
 
-/// What an ACL forbids.
+/// What an ACL forbids or grants.
 #[derive(Clone, Copy, Debug)]
 pub enum Operation {
     /// Everything.
@@ -114,6 +114,15 @@ impl Cluster {
     /// Undoes a [`deny`](Self::deny).
     pub async fn allow(&self, operation: Operation, resource: Resource<'_>) {
         self.admin("allow", |command| acl(command, operation, resource)).await;
+    }
+
+    /// Gives one user of a [`SecuredCluster`](crate::SecuredCluster) one right. A name that ends in `*` is a prefix.
+    pub async fn grant(&self, user: &str, operation: Operation, resource: Resource<'_>) {
+        self.admin("grant", |command| acl(command, operation, resource).with(user)).await;
+    }
+
+    pub(super) async fn add_scram_user(&self, user: &str, password: &str) {
+        self.admin("add-scram-user", |command| command.with(user).with(password)).await;
     }
 
     /// Raises or lowers `transaction.version`, and waits until every node announces the new level.

@@ -21,11 +21,13 @@ pub struct ClusterBuilder {
     pub(super) flavor: Flavor,
     pub(super) nodes: i32,
     pub(super) settings: Settings,
+    /// Items to add to settings that are lists.
+    pub(super) appended: Vec<(&'static str, String)>,
     pub(super) transaction_version: Option<i16>,
     pub(super) authorizer: bool,
     pub(super) full_speed: bool,
     pub(super) shared: bool,
-    port: Option<u16>,
+    pub(super) port: Option<u16>,
 }
 
 impl Cluster {
@@ -48,6 +50,7 @@ impl Cluster {
             flavor,
             nodes: 1,
             settings: Settings::new(),
+            appended: Vec::new(),
             transaction_version: flavor.transaction_version(),
             authorizer: false,
             full_speed: false,

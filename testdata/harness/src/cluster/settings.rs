@@ -87,5 +87,8 @@ pub(super) fn broker(cluster: &Cluster, node: &Node) -> Settings {
     }
 
     settings.extend(plan.settings.clone());
+    for (key, item) in &plan.appended {
+        settings.entry((*key).to_owned()).and_modify(|list| *list = format!("{list},{item}"));
+    }
     settings
 }

@@ -52,6 +52,13 @@ pub async fn write(
     Written::decode_all(answer.unwrap_or_else(|error| panic!("Java cannot write to {topic}: {error}")))
 }
 
+/// Writes one record with the settings of a properties file, which Java reads for itself.
+pub async fn write_with_file(bootstrap: &str, properties: &str, topic: &str, record: impl Into<NewRecord>) {
+    let command = Fields::command("write").with(bootstrap).with_pairs(&[("properties.file", properties)]);
+    let answer = call(NewRecord::encode_all(command, topic, [record])).await;
+    answer.unwrap_or_else(|error| panic!("Java cannot write with {properties}: {error}"));
+}
+
 async fn read_topic(bootstrap: &str, topic: &str, isolation: Isolation, settle: bool) -> Vec<JavaRecord> {
     let isolation = match isolation {
         Isolation::ReadCommitted => "read_committed",
