@@ -3,6 +3,7 @@
 //! | To | Use |
 //! |---|---|
 //! | Connect | [`Client`], and [`Config`] for settings from string pairs or a properties file |
+//! | Encrypt and log in | [`Tls`] and [`Sasl`], or the same [`Config`] |
 //! | Write | [`Producer`], or [`TransactionalProducer`] for all or nothing |
 //! | Finish a transaction that another process began | [`resume`] with its [`Token`], or [`resume_by_id`] |
 //! | Read | [`Consumer`] |
@@ -57,8 +58,9 @@ pub use fencepost_admin::*;
 pub use fencepost_client::{
     Acks, Assignment, Assignor, Batch, BatchRecords, Client, ClientBuilder, Compression, Config, ConfigWarning,
     ConsumedRecord, Consumer, ConsumerBuilder, ConsumerHandle, Delivered, Delivery, Destination, Error, ErrorClass,
-    ErrorKind, Event, GroupMember, GroupOffset, GroupProtocol, Header, Headers, Isolation, Offsets, OutOfRange,
-    Outcome, OwnedRecord, Partitioner, Producer, ProducerBuilder, Record, Result, Start, Topic, Watermarks,
+    ErrorKind, Event, GroupMember, GroupOffset, GroupProtocol, Header, Headers, Isolation, OAuthToken, Offsets,
+    OutOfRange, Outcome, OwnedRecord, Partitioner, Producer, ProducerBuilder, Record, Result, Sasl, Start, Tls, Topic,
+    Watermarks,
 };
 #[doc(inline)]
 pub use fencepost_protocol as protocol;

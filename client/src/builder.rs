@@ -10,9 +10,11 @@ use tokio::runtime::Handle;
 
 use crate::backoff::Backoff;
 use crate::client::Client;
+use crate::config::SecurityChoice;
 use crate::error::{Compose, Error, ErrorKind, Result};
 use crate::network::{Address, Dialer, Network};
 use crate::runtime::{Runtime, WallClock, bounded};
+use crate::security::{Sasl, Security, Tls};
 use crate::settings::Settings;
 
 /// The settings of a [`Client`], from [`Client::builder`]. Durations above 24 days count as 24 days.
@@ -22,6 +24,7 @@ pub struct ClientBuilder {
     bootstrap_servers: String,
     request_timeout: Option<Duration>,
     pub(crate) settings: Settings,
+    pub(crate) security: SecurityChoice,
     dialer: Dialer,
     handle: Option<Handle>,
     seed: Option<u64>,
@@ -54,8 +57,30 @@ impl ClientBuilder {
             retry_backoff: Backoff::new(Duration::from_millis(1), Duration::from_millis(500)),
             reconnect_backoff: Backoff::new(Duration::from_millis(50), Duration::from_secs(1)),
         };
-        let dialer = Dialer::default();
-        Self { bootstrap_servers, request_timeout: None, settings, dialer, handle: None, seed: None, clock: None }
+        Self {
+            bootstrap_servers,
+            request_timeout: None,
+            settings,
+            security: SecurityChoice::default(),
+            dialer: Dialer::default(),
+            handle: None,
+            seed: None,
+            clock: None,
+        }
+    }
+
+    /// Encrypts every connection. Default: plaintext.
+    pub fn tls(mut self, tls: Tls) -> Self {
+        self.security.set_tls(tls);
+        self
+    }
+
+    /// Logs in on every connection. Default: no login.
+    ///
+    /// A source of OAuth tokens keeps the extensions that a [`config`](Self::config) sets.
+    pub fn sasl(mut self, sasl: Sasl) -> Self {
+        self.security.sasl = Some(sasl);
+        self
     }
 
     /// The name under which brokers log this client and apply quotas to it. Default: `fencepost`.
@@ -78,7 +103,7 @@ impl ClientBuilder {
         self
     }
 
-    /// How long to wait for a name's addresses, and for each address to accept. Default: 10 s.
+    /// How long to wait for a name's addresses, for each address to accept, and for TLS. Default: 10 s.
     pub fn connect_timeout(mut self, timeout: Duration) -> Self {
         self.settings.connect_timeout = bounded(timeout);
         self
@@ -146,6 +171,8 @@ impl ClientBuilder {
     }
 
     /// Makes every connection in place of TCP, as for a tunnel. It gets the host and port as configured or advertised.
+    ///
+    /// [TLS](Self::tls) runs over the stream that it returns, and verifies that host.
     pub fn dialer<F, S>(mut self, dial: impl Fn(String, u16) -> F + Send + Sync + 'static) -> Self
     where
         F: Future<Output = io::Result<S>> + Send + 'static,
@@ -165,7 +192,9 @@ impl ClientBuilder {
         Ok(client)
     }
 
-    /// Builds the client without any I/O. It connects when it is first used.
+    /// Builds the client without touching the network. It connects when it is first used.
+    ///
+    /// It blocks while it reads the certificates and keys for TLS, if there are any.
     pub fn build_lazy(self) -> Result<Client> {
         let invalid = |cause: Unusable| Error::new(ErrorKind::InvalidInput, cause);
         let mut settings = self.settings;
@@ -185,7 +214,10 @@ impl ClientBuilder {
             return Err(invalid(Unusable::LongClientId));
         }
         let handle = self.handle.or_else(|| Handle::try_current().ok()).ok_or_else(|| invalid(Unusable::NoRuntime))?;
-        Ok(Client::start(Network::new(settings, Runtime::new(handle, self.seed, self.clock), self.dialer)))
+        let (tls, sasl) = self.security.resolve()?;
+        Address::check_schemes(&self.bootstrap_servers, tls.is_some(), sasl.is_some())?;
+        let (security, runtime) = (Security::new(tls, sasl)?, Runtime::new(handle, self.seed, self.clock));
+        Ok(Client::start(Network::new(settings, security, runtime, self.dialer)))
     }
 }
 

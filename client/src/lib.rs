@@ -18,6 +18,7 @@ mod outcome;
 mod producer;
 mod routing;
 mod runtime;
+mod security;
 mod settings;
 mod watch;
 
@@ -34,6 +35,7 @@ pub use fencepost_protocol::records::{Compression, Header, Headers};
 pub use group::{Assignor, GroupMember, GroupProtocol};
 pub use outcome::Outcome;
 pub use producer::{Acks, Delivered, Delivery, Destination, Partitioner, Producer, ProducerBuilder, Record};
+pub use security::{OAuthToken, Sasl, Tls};
 
 /// What the other crates of the workspace build on. It changes without notice.
 #[doc(hidden)]
@@ -53,6 +55,7 @@ pub mod seam {
     };
     pub use crate::routing::{Call, Coordinator, Route};
     pub use crate::runtime::{Runtime, WallClock, alarm, bounded, lock, millis};
+    pub use crate::security::parsers;
     pub use crate::settings::Settings;
     pub use crate::watch::{Closed, Receiver};
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use clap::{Arg, ArgAction, Args, CommandFactory, FromArgMatches, Parser, value_parser};
 
 use crate::commands::Command;
+use crate::oauth::TokenSource;
 
 const HEADING: &str = "Common options";
 const AFTER_HELP: &str = "\
@@ -47,6 +48,8 @@ pub(crate) struct Common {
     /// Log to standard error; twice for more
     #[arg(short, long, global = true, action = ArgAction::Count)]
     pub(crate) verbose: u8,
+    #[command(flatten)]
+    pub(crate) tokens: TokenSource,
 }
 
 /// The values of `-F` and `-X`, in order. It has no `Debug`, because a property may be a secret.

@@ -3,10 +3,11 @@
 use std::ffi::OsString;
 use std::time::Duration;
 
-use fencepost::{Client, Config, ErrorKind, Topic};
+use fencepost::{Client, Config, ErrorKind, Sasl, Topic};
 
 use crate::arguments::{Common, Sources};
 use crate::failure::{Exit, Failure, Result};
+use crate::oauth::TokenSource;
 use crate::output::{self, Output, text};
 
 const DEFAULT_SERVERS: &str = "localhost:9092";
@@ -18,6 +19,8 @@ pub(crate) struct Context<'a> {
     servers: Option<String>,
     timeout: Option<Duration>,
     sources: Sources,
+    tokens: TokenSource,
+    login: Option<Sasl>,
 }
 
 impl<'a> Context<'a> {
@@ -30,7 +33,8 @@ impl<'a> Context<'a> {
         }
         config.warnings().iter().for_each(output::warn);
         let servers = common.bootstrap_server.or_else(|| config.bootstrap_servers().map(str::to_owned));
-        Ok(Self { config, output, servers, timeout: common.timeout, sources })
+        let login = common.tokens.sasl(&config)?;
+        Ok(Self { config, output, servers, timeout: common.timeout, sources, tokens: common.tokens, login })
     }
 
     pub(crate) fn timeout(&self) -> Duration {
@@ -43,11 +47,14 @@ impl<'a> Context<'a> {
         if let Some(timeout) = self.timeout {
             builder = builder.timeout(timeout);
         }
+        if let Some(login) = &self.login {
+            builder = builder.sasl(login.clone());
+        }
         builder.connect().await.map_err(|error| match (error.kind(), &self.servers) {
-            (ErrorKind::InvalidInput, _) => error.into(),
-            (_, Some(_)) => {
-                Failure::from(error).hint("check the address, and that a broker listens there in plaintext")
+            (ErrorKind::InvalidInput | ErrorKind::Unsupported | ErrorKind::Tls | ErrorKind::Authentication, _) => {
+                error.into()
             }
+            (_, Some(_)) => Failure::from(error).hint("check the address, and that a broker listens there"),
             (_, None) => Failure::from(error).hint("name your brokers with -b HOST:PORT"),
         })
     }
@@ -62,10 +69,11 @@ impl<'a> Context<'a> {
         })
     }
 
-    /// A command line for the same cluster, safe to paste. `-X` is left out, because a property may be a secret.
+    /// A command line for the same cluster, safe to paste. `-X` and a token command may hold secrets, and are left out.
     pub(crate) fn command(&self, verb: &str, operand: &str) -> String {
         let mut line = "fencepost".to_owned();
         let files = self.sources.files.iter().map(|file| ("-F", file.to_string_lossy()));
+        let files = files.chain(self.tokens.file.iter().map(|file| ("--oauth-token-file", file.to_string_lossy())));
         for (flag, value) in self.servers.iter().map(|servers| ("-b", servers.into())).chain(files) {
             line += &format!(" {flag} {}", text::quoted(&value));
         }
@@ -79,6 +87,9 @@ impl<'a> Context<'a> {
         let timeout = self.timeout.map(|timeout| ("--timeout", format!("{}ms", timeout.as_millis()).into()));
         let files = self.sources.files.iter().map(|file| ("-F", file.into()));
         let properties = self.sources.properties.iter().map(|property| ("-X", property.into()));
-        servers.chain(timeout).chain(files).chain(properties).flat_map(|(flag, value)| [flag.into(), value]).collect()
+        let token_file = self.tokens.file.iter().map(|file| ("--oauth-token-file", file.into()));
+        let token_command = self.tokens.command.iter().map(|line| ("--oauth-token-command", line.into()));
+        let flags = servers.chain(timeout).chain(files).chain(properties).chain(token_file).chain(token_command);
+        flags.flat_map(|(flag, value)| [flag.into(), value]).collect()
     }
 }

@@ -8,7 +8,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 
 use super::{Cluster, Round};
 use crate::backoff::Backoff;
-use crate::error::{Compose, Error, ErrorClass, Result};
+use crate::error::{Compose, Error, ErrorClass, ErrorKind, Result};
 use crate::jobs::Jobs;
 use crate::network::{Address, Links, Network};
 use crate::runtime::{alarm, lock};
@@ -86,14 +86,14 @@ fn begin_round(network: &Network, cluster: &Cluster) -> (u64, MetadataRequest, V
     (view.started, request, candidates)
 }
 
-/// Adopts the first usable reply, or returns the first failure.
+/// Adopts the first usable reply, or returns the failure that says most: one of TLS or a login, or the first.
 async fn ask_around(links: &Links, cluster: &Cluster, request: &MetadataRequest, candidates: &[Address]) -> Result<()> {
     let mut asking = Jobs::default();
     let mut unasked = candidates.iter();
     let mut failure = None;
     loop {
         if let Some(address) = unasked.next() {
-            asking.push(async move { (address, ask(links, address, request).await) });
+            asking.push(async move { (address, ask(links, cluster, address, request).await) });
         }
         let (address, reply) = tokio::select! {
             biased;
@@ -108,15 +108,27 @@ async fn ask_around(links: &Links, cluster: &Cluster, request: &MetadataRequest,
                 tracing::trace!(broker = %address, "metadata refreshed");
                 return Ok(());
             }
+            Err(error) if error.is_locked_out() => failure = Some(error),
             Err(error) => drop(failure.get_or_insert(error)),
         }
     }
 }
 
-async fn ask(links: &Links, address: &Address, request: &MetadataRequest) -> Result<MetadataResponse> {
+async fn ask(
+    links: &Links,
+    cluster: &Cluster,
+    address: &Address,
+    request: &MetadataRequest,
+) -> Result<MetadataResponse> {
     let connection = links.to(address).connection().await?;
     // Before v4 a request cannot forbid the creation of the topics that it names.
     let version = connection.version::<MetadataRequest>(4..=i16::MAX)?;
-    let reply = connection.send(request, version, Duration::ZERO).await;
-    reply.map_err(|error: Error| error.classed(ErrorClass::Retriable))
+    let error: Error = match connection.send(request, version, Duration::ZERO).await {
+        Ok(reply) => return Ok(reply),
+        Err(error) if error.kind() == ErrorKind::Disconnected && cluster.answering().is_none() => {
+            connection.why_turned_away().await.unwrap_or(error)
+        }
+        Err(error) => error,
+    };
+    Err(if error.is_locked_out() { error } else { error.classed(ErrorClass::Retriable) })
 }

@@ -15,11 +15,12 @@ macro_rules! set_each {
 }
 
 impl ClientBuilder {
-    /// Takes the settings for connections and metadata that `config` has, and leaves the others as they are.
+    /// Takes the settings for connections, security and metadata that `config` has, and leaves the others as they are.
     ///
     /// The bootstrap servers stay those given to [`Client::builder`](crate::Client::builder).
     pub fn config(self, config: &Config) -> Self {
         let (mut builder, values) = (self, &config.values);
+        builder.security.adopt(&values.security);
         set_each!(builder, values, client_id, timeout, request_timeout, connect_timeout, connection_max_idle);
         set_each!(builder, values, metadata_max_age, topic_max_idle, auto_create_topics, max_reply_bytes);
         let (first, limit) = builder.settings.retry_backoff.bounds();

@@ -5,16 +5,18 @@ use std::time::Duration;
 use fencepost_protocol::records::Compression;
 
 use super::partitioners;
+use super::security::{self, SecuritySettings};
 use super::value::{Expected, bytes, choice, kibibytes, millis, millis_or_unlimited, name, positive_millis, switch};
 use crate::consumer::{Isolation, OutOfRange};
 use crate::group::{Assignor, GroupProtocol};
 use crate::network::Address;
 use crate::producer::Acks;
 
-/// What has been set, under the names of the builders' methods. None of it is secret.
+/// What has been set, under the names of the builders' methods. `Debug` shows no secret.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Values {
     pub(super) bootstrap_servers: Option<String>,
+    pub(super) security: SecuritySettings,
     pub(super) client_id: Option<String>,
     pub(super) timeout: Option<Duration>,
     pub(super) request_timeout: Option<Duration>,
@@ -71,7 +73,8 @@ type Setter = fn(&mut Values, &str) -> Result<Caveat, Expected>;
 pub(super) enum Meaning {
     Setting(&'static str, Setter),
     WithoutEffect(&'static str, &'static str),
-    Security,
+    Security(security::Key),
+    Refused { advice: String },
     Unknown { nearest: Option<&'static str> },
 }
 
@@ -79,7 +82,6 @@ pub(super) enum Meaning {
 #[rustfmt::skip]
 pub(super) const SETTINGS: &[(&[&str], Setter)] = &[
     (&["bootstrap.servers", "metadata.broker.list"], |to, text| put(&mut to.bootstrap_servers, servers(text))),
-    (&["security.protocol"], |_, text| plaintext(text)),
     (&["client.id"], |to, text| put_name(&mut to.client_id, text)),
     (&["default.api.timeout.ms"], |to, text| put(&mut to.timeout, positive_millis(text))),
     (&["request.timeout.ms", "socket.timeout.ms"], |to, text| put(&mut to.request_timeout, positive_millis(text))),
@@ -198,8 +200,8 @@ pub(super) fn meaning(key: &str) -> Meaning {
     let secured = key.split(|c: char| !c.is_alphanumeric()).any(|word| ["ssl", "sasl", "tls"].contains(&word));
     if key.starts_with("schema.registry.") {
         Meaning::Unknown { nearest: None }
-    } else if secured || key.contains("security.protocol") || nearest == Some("security.protocol") {
-        Meaning::Security
+    } else if secured || key.contains("security.protocol") || security::names().any(|name| nearest == Some(name)) {
+        Meaning::Refused { advice: security::why_unsupported(&key, nearest) }
     } else {
         Meaning::Unknown { nearest }
     }
@@ -208,17 +210,18 @@ pub(super) fn meaning(key: &str) -> Meaning {
 fn known(key: &str) -> Option<Meaning> {
     let among = |names: &[&'static str]| names.iter().copied().find(|name| dotted(name) == key);
     let setting = SETTINGS.iter().find_map(|(names, set)| Some(Meaning::Setting(among(names)?, *set)));
+    let setting = setting.or_else(|| security::find(key).map(Meaning::Security));
     setting.or_else(|| WITHOUT_EFFECT.iter().find_map(|(names, why)| Some(Meaning::WithoutEffect(among(names)?, why))))
 }
 
 /// Keys that come from environment variables or flags are written `LINGER_MS` and `linger-ms`.
-fn dotted(key: &str) -> String {
+pub(super) fn dotted(key: &str) -> String {
     key.to_ascii_lowercase().replace(['_', '-'], ".")
 }
 
 fn nearest(key: &str) -> Option<&'static str> {
     let names = SETTINGS.iter().flat_map(|row| row.0).chain(WITHOUT_EFFECT.iter().flat_map(|row| row.0));
-    let close = names.filter_map(|name| {
+    let close = names.chain(security::names()).filter_map(|name| {
         let allowed = name.len().div_ceil(4);
         let edits = (name.len().abs_diff(key.len()) <= allowed).then(|| edit_distance(name, key))?;
         (edits <= allowed).then_some((edits, *name))
@@ -250,12 +253,8 @@ fn put_name(slot: &mut Option<String>, text: &str) -> Result<Caveat, Expected> {
 }
 
 fn servers(text: &str) -> Result<String, Expected> {
-    Address::parse_list(text).map_err(|_| "HOST:PORT[,HOST:PORT...] of plaintext listeners")?;
+    Address::parse_list(text).map_err(|_| "HOST:PORT[,HOST:PORT...]")?;
     Ok(text.to_owned())
-}
-
-fn plaintext(text: &str) -> Result<Caveat, Expected> {
-    choice(text, &[(&["plaintext"], None)]).map_err(|_| "PLAINTEXT, because TLS and SASL are not supported".to_owned())
 }
 
 fn compression(to: &mut Values, text: &str) -> Result<Caveat, Expected> {

@@ -4,6 +4,7 @@ mod apply;
 mod keys;
 mod partitioners;
 mod properties;
+mod security;
 #[cfg(test)]
 mod tests;
 mod value;
@@ -17,6 +18,7 @@ use std::time::Duration;
 use snafu::Snafu;
 
 pub use apply::configure_batching;
+pub(crate) use security::SecurityChoice;
 pub use warning::ConfigWarning;
 
 use crate::consumer::Isolation;
@@ -27,8 +29,9 @@ use keys::{Meaning, Values};
 /// Settings under the names that the Java client and librdkafka use, for the `config` method of every builder.
 ///
 /// Each value is checked as it is set, and the last one for a setting counts. A bad value is an error of kind
-/// [`InvalidInput`](ErrorKind::InvalidInput). So is any setting for TLS or SASL, which are not supported: a connection
-/// never falls back to plaintext. Other keys that do nothing are kept as [`warnings`](Self::warnings), without their
+/// [`InvalidInput`](ErrorKind::InvalidInput). So is a setting for TLS or SASL that cannot take effect, here or when the
+/// client is built: none is ignored, and nothing falls back to plaintext.
+/// Other keys that do nothing are kept as [`warnings`](Self::warnings), without their
 /// values. `docs/configuration.md` lists every key.
 ///
 /// ```
@@ -53,8 +56,10 @@ pub struct Config {
 enum Unusable {
     #[snafu(display("{key} cannot be {value:?}: expected {expected}"))]
     Value { key: String, value: String, expected: value::Expected },
-    #[snafu(display("{key} is a setting for TLS or SASL, and only plaintext connections are supported"))]
-    Secured { key: String },
+    #[snafu(display("{key} cannot be used: expected {expected}"))]
+    Secret { key: &'static str, expected: value::Expected },
+    #[snafu(display("{key} is not supported: {advice}"))]
+    Secured { key: String, advice: String },
 }
 
 /// Two are equal if they set the same things to the same values, in whatever order and under whichever names.
@@ -114,6 +119,11 @@ impl Config {
         self.values.bootstrap_servers.as_deref()
     }
 
+    /// `security.protocol`, in capitals.
+    pub fn security_protocol(&self) -> Option<&str> {
+        self.values.security.protocol()
+    }
+
     /// `transactional.id`, for the builder of a transactional producer. No builder takes it from here by itself.
     pub fn transactional_id(&self) -> Option<&str> {
         self.values.transactional_id.as_deref()
@@ -153,7 +163,11 @@ impl Config {
                 caveat.map(|why| ConfigWarning::without_effect(name, why))
             }
             Meaning::WithoutEffect(name, why) => Some(ConfigWarning::without_effect(name, why)),
-            Meaning::Security => return Err(Unusable::Secured { key: warning::shown_key(key) }),
+            Meaning::Security(key) => {
+                let unusable = |expected| Unusable::Secret { key: key.name, expected };
+                return self.values.security.set(key, value).map_err(unusable);
+            }
+            Meaning::Refused { advice } => return Err(Unusable::Secured { key: warning::shown_key(key), advice }),
             Meaning::Unknown { nearest } => Some(ConfigWarning::unknown(key, nearest)),
         };
         self.warnings.extend(warning.filter(|warning| !self.warnings.contains(warning)));

@@ -109,17 +109,6 @@ fn a_bad_value_is_refused_with_its_key_and_what_is_expected() {
 }
 
 #[test]
-fn a_security_setting_is_refused_however_it_is_spelled() {
-    assert_eq!(Config::new().set("security.protocol", "Plaintext").unwrap().warnings(), []);
-    assert!(refusal("security.protocol", "sasl_ssl").contains("TLS and SASL are not supported"));
-    let keys = ["ssl.key.password", "SASL_PASSWORD", "enable.ssl.certificate.verification", "security.protocl"];
-    for key in keys.into_iter().chain(["producer.security.protocol"]) {
-        let message = refusal(key, "hunter2");
-        assert!(message.starts_with(key) && !message.contains("hunter2"), "{message}");
-    }
-}
-
-#[test]
 fn secrets_in_the_wrong_place_are_not_repeated() {
     let config = Config::new().with_properties("basic.auth.user.info=me:hunter2\nhunter2\npassword=hunter2").unwrap();
     assert_eq!(config.warnings().len(), 3);
@@ -154,7 +143,8 @@ fn the_manual_has_a_row_for_each_key_and_no_other() {
     let (_, keys) = manual.split_once("## Keys").unwrap();
     let rows: Vec<_> = keys.lines().filter(|line| line.starts_with("| `")).collect();
     let cell = |names: &[&str]| format!("| `{}` |", names.join("`, `"));
-    let settings = SETTINGS.iter().map(|(names, _)| cell(names));
+    let security = super::security::KEYS.iter().map(|(names, ..)| cell(names));
+    let settings = SETTINGS.iter().map(|(names, _)| cell(names)).chain(security);
     let expected: Vec<_> =
         settings.chain(WITHOUT_EFFECT.iter().map(|(names, why)| format!("{} {why} |", cell(names)))).collect();
     for (row, expected) in rows.iter().zip(&expected) {

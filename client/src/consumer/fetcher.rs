@@ -50,7 +50,7 @@ impl Fetcher {
         let Shared { client, state, replan, .. } = &*self.shared;
         let mut requests = Jobs::default();
         loop {
-            let plan = lock(state).plan(Instant::now(), client.runtime().random());
+            let plan = lock(state).plan(Instant::now(), client.runtime().random(), client.cluster().failure());
             if plan.refresh {
                 client.cluster().request_refresh();
             }

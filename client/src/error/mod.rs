@@ -10,6 +10,7 @@ use std::sync::Arc;
 use fencepost_protocol::ErrorCode;
 
 pub use compose::Compose;
+pub(crate) use refusal::printable;
 
 use crate::Outcome;
 
@@ -63,6 +64,10 @@ pub enum ErrorKind {
     Resolve,
     /// No connection could be made.
     Connect,
+    /// TLS could not be set up: a certificate was refused, or only one side speaks it.
+    Tls,
+    /// The login failed: wrong credentials, a mechanism that the broker lacks, or only one side uses SASL.
+    Authentication,
     /// A connection was lost.
     Disconnected,
     /// A deadline passed. [`Error::last_cause`] tells what stood in the way.
@@ -121,6 +126,11 @@ impl Error {
     /// The failure behind this one, such as the last failed attempt before a timeout.
     pub fn last_cause(&self) -> Option<&Error> {
         self.0.last_cause.as_ref()
+    }
+
+    /// Whether TLS or the login failed, which another attempt would only repeat.
+    pub(crate) fn is_locked_out(&self) -> bool {
+        matches!(self.0.kind, ErrorKind::Tls | ErrorKind::Authentication)
     }
 }
 

@@ -47,7 +47,8 @@ impl Refusal {
     fn meaning(&self) -> Option<&'static str> {
         Some(match self.code {
             ErrorCode::TOPIC_AUTHORIZATION_FAILED => {
-                "an ACL on the topic is missing: Write to produce, Read to consume, Describe to look it up"
+                "an ACL on the topic is missing: Write to produce, Read to consume or list its producers, Describe to \
+                 look it up, DescribeConfigs to see its settings, Create or Delete to do that"
             }
             ErrorCode::GROUP_AUTHORIZATION_FAILED => "the Read ACL on the group is missing",
             ErrorCode::CLUSTER_AUTHORIZATION_FAILED => {
@@ -84,7 +85,7 @@ impl fmt::Display for Refusal {
 impl std::error::Error for Refusal {}
 
 /// Escapes what could steer a terminal.
-fn printable(text: &str) -> String {
+pub(crate) fn printable(text: &str) -> String {
     let mut out = String::with_capacity(text.len());
     for character in text.chars() {
         match character {

@@ -23,8 +23,10 @@ enum BadBootstrap {
     Empty,
     #[snafu(display("bootstrap server {entry:?} is not HOST:PORT, with a port from 1 to 65535"))]
     Malformed { entry: String },
-    #[snafu(display("bootstrap server {entry:?} asks for TLS or SASL, and only plaintext is supported"))]
-    Secured { entry: String },
+    #[snafu(display(
+        "a bootstrap server's scheme asks for {what}, which is not set up; set security.protocol to match"
+    ))]
+    Secured { what: &'static str },
 }
 
 impl Address {
@@ -44,12 +46,18 @@ impl Address {
             .map_err(|cause| Error::new(ErrorKind::InvalidInput, cause))
     }
 
+    /// Refuses a list in which a listener's name, as in `SASL_SSL://host`, asks for more than the client has.
+    pub(crate) fn check_schemes(list: &str, tls: bool, sasl: bool) -> Result<()> {
+        let entries = list.split(|c: char| c == ',' || c.is_whitespace());
+        let schemes: Vec<_> = entries.filter_map(|entry| Some(entry.split_once("://")?.0.to_lowercase())).collect();
+        let needs = [("ssl", tls, "TLS"), ("tls", tls, "TLS"), ("sasl", sasl, "SASL")];
+        let unmet = needs.into_iter().find(|(word, has, _)| !has && schemes.iter().any(|scheme| scheme.contains(word)));
+        unmet.map_or(Ok(()), |(.., what)| Err(Error::new(ErrorKind::InvalidInput, BadBootstrap::Secured { what })))
+    }
+
     fn parse(entry: &str) -> Result<Self, BadBootstrap> {
         let malformed = || BadBootstrap::Malformed { entry: entry.to_owned() };
-        let (listener, rest) = entry.split_once("://").unwrap_or(("", entry));
-        if ["ssl", "sasl", "tls"].iter().any(|word| listener.to_ascii_lowercase().contains(word)) {
-            return Err(BadBootstrap::Secured { entry: entry.to_owned() });
-        }
+        let rest = entry.split_once("://").map_or(entry, |(_, rest)| rest);
         let (host, port) = match rest.strip_prefix('[') {
             Some(bracketed) => match bracketed.split_once(']').ok_or_else(malformed)? {
                 (host, "") => (host, None),
@@ -96,7 +104,7 @@ mod tests {
 
     #[test]
     fn unusable_bootstrap_lists_are_refused() {
-        for list in ["", " , ", "a:", "a:0", "a:65536", ":1", "[::1", "[::1]x", "a/b:1", "SASL_SSL://a:1"] {
+        for list in ["", " , ", "a:", "a:0", "a:65536", ":1", "[::1", "[::1]x", "a/b:1"] {
             assert_eq!(Address::parse_list(list).unwrap_err().kind(), ErrorKind::InvalidInput, "{list:?}");
         }
     }

@@ -1,23 +1,23 @@
 //! The handle of one open connection.
 
-use std::collections::BTreeMap;
 use std::fmt;
 use std::ops::RangeInclusive;
 use std::pin::Pin;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicI32, Ordering};
-use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use fencepost_protocol::frame::{Frame, decode_response, encode_request};
-use fencepost_protocol::{ApiKey, Request, Response};
+use fencepost_protocol::{Request, Response};
 use tokio::sync::{mpsc, oneshot};
 
-use super::dial::Stream;
 use super::driver::{Completion, Driver, Ticket, Waiter};
 use super::fault::Fault;
-use super::{Address, Network};
+use super::line::{Line, Versions};
+use super::{Address, Network, handshake};
 use crate::error::{Compose, Error, ErrorClass, Result};
+use crate::security::Session;
 
 /// One pipelined connection. Requests are written in the order of the calls, and dropping the last handle closes it.
 pub struct Connection {
@@ -25,23 +25,17 @@ pub struct Connection {
     address: Address,
     queue: mpsc::UnboundedSender<(Frame, Waiter)>,
     correlation_id: AtomicI32,
-    pub(super) versions: OnceLock<BTreeMap<ApiKey, RangeInclusive<i16>>>,
+    versions: Versions,
     _held: oneshot::Sender<()>,
 }
 
 impl Connection {
-    pub(super) fn over(stream: Stream, network: &Arc<Network>, address: &Address) -> Arc<Self> {
+    pub(super) fn over(line: Line, session: Option<Session>) -> Arc<Self> {
         let (queue, requests) = mpsc::unbounded_channel();
         let (held, abandoned) = oneshot::channel();
-        network.runtime.spawn(Driver::new(network.clone(), address.clone(), requests).run(stream, abandoned));
-        Arc::new(Self {
-            network: network.clone(),
-            address: address.clone(),
-            queue,
-            correlation_id: AtomicI32::new(0),
-            versions: OnceLock::new(),
-            _held: held,
-        })
+        let (network, address, versions) = (line.network.clone(), line.address.clone(), line.versions.clone());
+        network.runtime.spawn(Driver::new(&line, session, requests).run(line, abandoned));
+        Arc::new(Self { network, address, queue, correlation_id: AtomicI32::new(0), versions, _held: held })
     }
 
     /// Where it leads.
@@ -64,15 +58,14 @@ impl Connection {
         earlier_failure.unwrap_or_else(|| Fault::Waiting { address }.into())
     }
 
+    /// Why the broker closed it on its first request, if a missing login is the reason. It dials once more to ask.
+    pub(crate) async fn why_turned_away(&self) -> Option<Error> {
+        handshake::why_turned_away(&self.network, &self.address).await
+    }
+
     /// The highest version of `R` in `wanted` that both sides speak.
     pub fn version<R: Request>(&self, wanted: RangeInclusive<i16>) -> Result<i16> {
-        let theirs = self.versions.get().and_then(|versions| versions.get(&R::KEY));
-        let shared = theirs.and_then(|theirs| {
-            let lowest = *theirs.start().max(R::VERSIONS.start()).max(wanted.start());
-            let highest = *theirs.end().min(R::VERSIONS.end()).min(wanted.end());
-            (lowest <= highest).then_some(highest)
-        });
-        shared.ok_or_else(|| Fault::Version { address: self.address.clone(), api: R::KEY }.into())
+        self.versions.highest::<R>(wanted, &self.address)
     }
 
     /// Queues a request. `hold` is how long the broker may rightly take beyond the request timeout, as in a long poll.

@@ -13,10 +13,10 @@ use tokio::time::timeout;
 use super::Address;
 use super::fault::Fault;
 
-pub(super) trait Duplex: AsyncRead + AsyncWrite + Send {}
+pub(crate) trait Duplex: AsyncRead + AsyncWrite + Send {}
 impl<T: AsyncRead + AsyncWrite + Send> Duplex for T {}
 
-pub(super) type Stream = Pin<Box<dyn Duplex>>;
+pub(crate) type Stream = Pin<Box<dyn Duplex>>;
 
 type Hook<T> = Arc<dyn Fn(String, u16) -> Pin<Box<dyn Future<Output = io::Result<T>> + Send>> + Send + Sync>;
 

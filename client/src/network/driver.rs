@@ -1,4 +1,6 @@
 //! The task that owns one socket: it writes requests in order and hands each reply to its waiter.
+//!
+//! When a login is due again, it holds new requests until every reply is in, logs in, and goes on.
 
 use std::collections::VecDeque;
 use std::io;
@@ -6,18 +8,17 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU8, Ordering};
 use std::time::Duration;
 
-use bytes::{Buf, Bytes};
+use bytes::Bytes;
 use fencepost_protocol::frame::Frame;
 use fencepost_protocol::{ApiKey, DecodeError};
-use tokio::io::{AsyncWriteExt, WriteHalf};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
 
-use super::dial::Stream;
 use super::fault::Fault;
-use super::reader::FrameReader;
+use super::line::{Line, write_out};
 use super::{Address, Network};
 use crate::error::Error;
+use crate::security::Session;
 
 /// Settles the race between writing a request and giving up on it, so that "never sent" is certain.
 #[derive(Debug, Default)]
@@ -55,31 +56,29 @@ pub(super) struct Driver {
     network: Arc<Network>,
     address: Address,
     queue: mpsc::UnboundedReceiver<(Frame, Waiter)>,
-    /// Taken from the queue, and held back by a throttle.
+    /// Taken from the queue, and held back by a throttle or a login.
     next: Option<(Frame, Waiter)>,
     writing: Option<Frame>,
     /// In the order written. While a frame is being written, its waiter is the last.
     waiters: VecDeque<Waiter>,
     /// When the broker became free to work on the first waiter, or the connection fell idle.
     since: Instant,
+    session: Option<Session>,
 }
 
 impl Driver {
-    pub(super) fn new(
-        network: Arc<Network>,
-        address: Address,
-        queue: mpsc::UnboundedReceiver<(Frame, Waiter)>,
-    ) -> Self {
-        Self { network, address, queue, next: None, writing: None, waiters: VecDeque::new(), since: Instant::now() }
+    pub(super) fn new(line: &Line, session: Option<Session>, queue: mpsc::UnboundedReceiver<(Frame, Waiter)>) -> Self {
+        let (network, address, waiters) = (line.network.clone(), line.address.clone(), VecDeque::new());
+        Self { network, address, queue, next: None, writing: None, waiters, since: Instant::now(), session }
     }
 
     /// Serves the connection until it fails, idles out or `abandoned` ends, and then fails whoever still waits.
-    pub(super) async fn run(mut self, stream: Stream, abandoned: impl Future) {
-        let error = Error::from(tokio::select! {
+    pub(super) async fn run(mut self, line: Line, abandoned: impl Future) {
+        let error = tokio::select! {
             biased;
-            fault = self.serve(stream) => fault,
-            _ = abandoned => self.retired(),
-        });
+            error = self.serve(line) => error,
+            _ = abandoned => self.retired().into(),
+        };
         self.queue.close();
         let unsent = self.next.take().into_iter().chain(std::iter::from_fn(|| self.queue.try_recv().ok()));
         let waiters: Vec<_> = self.waiters.drain(..).chain(unsent.map(|(_, waiter)| waiter)).collect();
@@ -89,12 +88,19 @@ impl Driver {
         }
     }
 
-    async fn serve(&mut self, stream: Stream) -> Fault {
-        let (read, mut write) = tokio::io::split(stream);
-        let mut reader = FrameReader::new(read, self.address.clone(), self.network.settings.max_reply_bytes);
+    async fn serve(&mut self, mut line: Line) -> Error {
         let mut timer = std::pin::pin!(sleep_until(self.deadline()));
         loop {
-            let throttled = self.start_next();
+            let mut held = self.awaits_login();
+            if held && self.waiters.is_empty() {
+                // Boxed, because few connections ever need the room that a login takes.
+                if let Err(error) = Box::pin(self.log_in_again(&mut line)).await {
+                    return error;
+                }
+                // However short the new session is, the request that waited for it goes out.
+                held = false;
+            }
+            let throttled = if held { None } else { self.start_next() };
             let wake = throttled.map_or(self.deadline(), |until| until.min(self.deadline()));
             // A timer that is early only costs one more turn, so it is not moved for every request.
             if wake < timer.deadline() || timer.is_elapsed() {
@@ -103,8 +109,8 @@ impl Driver {
             let wants_request = self.next.is_none() && self.writing.is_none();
             let step = tokio::select! {
                 biased;
-                frame = reader.next() => frame.and_then(|frame| self.replied(frame)),
-                written = write_out(&mut write, &mut self.writing) => self.written(written),
+                frame = line.reader.next() => frame.and_then(|frame| self.replied(frame)),
+                written = write_out(&mut line.writer, &mut self.writing) => self.written(written),
                 request = self.queue.recv(), if wants_request => {
                     self.next = request;
                     if self.next.is_some() { Ok(()) } else { Err(self.retired()) }
@@ -112,9 +118,27 @@ impl Driver {
                 () = &mut timer => self.check_deadline(),
             };
             if let Err(fault) = step {
-                return fault;
+                return fault.into();
             }
         }
+    }
+
+    /// Whether the broker might come to the next request only after the session has ended.
+    fn awaits_login(&self) -> bool {
+        let (Some(session), Some(_)) = (self.session, &self.next) else { return false };
+        // A produce request's hold is only a margin for its timeout; other holds are really spent.
+        let ahead: Duration = self.waiters.iter().filter(|waiter| waiter.api != ApiKey::PRODUCE).map(|w| w.hold).sum();
+        Instant::now() + ahead >= session.due
+    }
+
+    /// No reply is outstanding, so none can be taken for the login's.
+    async fn log_in_again(&mut self, line: &mut Line) -> Result<(), Error> {
+        if let (Some(session), Some(login)) = (self.session, &self.network.security.sasl) {
+            sleep_until(session.renewable).await;
+            self.session = login.run(line).await?;
+            self.since = Instant::now();
+        }
+        Ok(())
     }
 
     /// Begins to write the next request, or returns the end of the throttle that holds it back.
@@ -182,15 +206,4 @@ impl Driver {
     fn retired(&self) -> Fault {
         Fault::Retired { address: self.address.clone() }
     }
-}
-
-/// Writes the rest of the frame, and never ends without one. Cancelling loses nothing.
-async fn write_out(stream: &mut WriteHalf<Stream>, frame: &mut Option<Frame>) -> io::Result<()> {
-    let Some(frame) = frame else { return std::future::pending().await };
-    while frame.has_remaining() {
-        if stream.write_buf(frame).await? == 0 {
-            return Err(io::ErrorKind::WriteZero.into());
-        }
-    }
-    stream.flush().await
 }

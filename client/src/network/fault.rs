@@ -15,6 +15,8 @@ pub(super) enum Fault {
     Resolve { address: Address, source: io::Error },
     #[snafu(display("cannot connect to {address}: {source}"))]
     Connect { address: Address, source: io::Error },
+    #[snafu(display("{source}; the broker advertised this address, so check its advertised.listeners"))]
+    Advertised { source: Box<Fault> },
     #[snafu(display("lost the connection to {address}: {source}"))]
     Lost { address: Address, source: io::Error },
     #[snafu(display("{address} did not answer {api} within {after:.1?}"))]
@@ -27,8 +29,12 @@ pub(super) enum Fault {
     Throttled { address: Address },
     #[snafu(display("the connection to {address} was closed"))]
     Retired { address: Address },
-    #[snafu(display("{address} is not a plaintext Kafka listener: it answered in {protocol}"))]
+    #[snafu(display("{address} is not a Kafka listener: it answered in {protocol}"))]
     Foreign { address: Address, protocol: &'static str },
+    #[snafu(display(
+        "{address} is not a plaintext listener: it answered in TLS; set security.protocol to SSL or SASL_SSL"
+    ))]
+    Encrypted { address: Address },
     #[snafu(display(
         "{address} announced a reply of {length} bytes, over the limit of {limit} (receive.message.max.bytes); is it \
          a Kafka broker?"
@@ -51,7 +57,15 @@ pub(crate) fn still_connecting(address: Address) -> Error {
 
 impl From<Fault> for Error {
     fn from(fault: Fault) -> Self {
-        let kind = match fault {
+        Error::new(fault.kind(), fault)
+    }
+}
+
+impl Fault {
+    fn kind(&self) -> ErrorKind {
+        match self {
+            Fault::Advertised { source } => source.kind(),
+            Fault::Encrypted { .. } => ErrorKind::Tls,
             Fault::Resolve { .. } => ErrorKind::Resolve,
             Fault::Connect { .. } | Fault::Connecting { .. } => ErrorKind::Connect,
             Fault::Lost { .. } | Fault::Retired { .. } => ErrorKind::Disconnected,
@@ -60,7 +74,6 @@ impl From<Fault> for Error {
             Fault::Foreign { .. } | Fault::Unasked { .. } | Fault::Decode { .. } => ErrorKind::Malformed,
             Fault::Encode { .. } => ErrorKind::InvalidInput,
             Fault::Version { .. } => ErrorKind::Unsupported,
-        };
-        Error::new(kind, fault)
+        }
     }
 }

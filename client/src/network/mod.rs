@@ -10,10 +10,12 @@ mod dial;
 mod driver;
 mod fault;
 mod handshake;
+mod line;
 mod link;
 mod reader;
 
 use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -21,12 +23,14 @@ use tokio::time::Instant;
 
 pub use address::Address;
 pub use connection::{Connection, Pending};
-pub(crate) use dial::Dialer;
+pub(crate) use dial::{Dialer, Stream};
 pub(crate) use driver::Ticket;
 pub(crate) use fault::still_connecting;
+pub(crate) use line::Line;
 pub use link::{Link, Links};
 
 use crate::runtime::{Runtime, lock};
+use crate::security::Security;
 use crate::settings::Settings;
 
 /// No quota asks for a longer pause; a reply that does would silence a broker for days.
@@ -37,14 +41,22 @@ const LONGEST_THROTTLE: Duration = Duration::from_secs(300);
 pub(crate) struct Network {
     pub(crate) settings: Settings,
     pub(crate) runtime: Runtime,
+    pub(crate) security: Security,
     dialer: Dialer,
+    connected: AtomicBool,
     /// Until when each broker has asked us not to send.
     throttles: Mutex<BTreeMap<Address, Instant>>,
 }
 
 impl Network {
-    pub(crate) fn new(settings: Settings, runtime: Runtime, dialer: Dialer) -> Arc<Self> {
-        Arc::new(Self { settings, runtime, dialer, throttles: Mutex::default() })
+    pub(crate) fn new(settings: Settings, security: Security, runtime: Runtime, dialer: Dialer) -> Arc<Self> {
+        let (connected, throttles) = Default::default();
+        Arc::new(Self { settings, runtime, security, dialer, connected, throttles })
+    }
+
+    /// Whether any connection has got through TLS and the login, which shows that the settings can work.
+    pub(crate) fn has_connected(&self) -> bool {
+        self.connected.load(Ordering::Relaxed)
     }
 
     fn throttle(&self, address: &Address, pause: Duration) {

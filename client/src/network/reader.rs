@@ -48,9 +48,9 @@ impl<S: AsyncRead + Unpin> FrameReader<S> {
                 }
             };
             let source = match read {
-                Ok(0) => io::Error::new(io::ErrorKind::UnexpectedEof, "the broker closed it"),
-                Ok(_) => continue,
-                Err(source) => source,
+                Ok(1..) => continue,
+                Err(source) if source.kind() != io::ErrorKind::UnexpectedEof => source,
+                Ok(0) | Err(_) => io::Error::new(io::ErrorKind::UnexpectedEof, "the broker closed it"),
             };
             return Err(Fault::Lost { address: self.address.clone(), source });
         }
@@ -84,7 +84,7 @@ impl<S: AsyncRead + Unpin> FrameReader<S> {
         Err(match &prefix {
             b"HTTP" => Fault::Foreign { address, protocol: "HTTP" },
             b"SSH-" => Fault::Foreign { address, protocol: "SSH" },
-            [0x15 | 0x16, 0x03, ..] => Fault::Foreign { address, protocol: "TLS" },
+            [0x15 | 0x16, 0x03, ..] => Fault::Encrypted { address },
             _ => Fault::Oversized { address, length, limit: self.limit },
         })
     }

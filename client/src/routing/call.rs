@@ -204,7 +204,7 @@ impl<'a> Call<'a> {
         let resume_at = Instant::now() + pause;
         let refresh_by = self.deadline.min(Instant::now() + METADATA_WAIT.min(self.client.settings().timeout / 8));
         if refresh && let Some(Err(error)) = runtime.within(refresh_by, cluster.refresh()).await {
-            if error.kind() == ErrorKind::Closed {
+            if error.kind() == ErrorKind::Closed || error.is_locked_out() {
                 return Err(self.classify(error));
             }
             self.last_failure = Some(error);

@@ -5,4 +5,5 @@ mod consumer;
 mod group;
 mod metadata;
 mod producer;
+mod security;
 mod traffic;

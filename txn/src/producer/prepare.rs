@@ -100,6 +100,7 @@ fn class_of(failure: &Error) -> ErrorClass {
     match failure.class() {
         ErrorClass::Fenced => ErrorClass::Fenced,
         _ if matches!(failure.kind(), ErrorKind::Unsupported | ErrorKind::Closed) => ErrorClass::Fatal,
+        _ if matches!(failure.kind(), ErrorKind::Tls | ErrorKind::Authentication) => ErrorClass::Fatal,
         _ if failure.code().is_some_and(|code| denied.contains(&code)) => ErrorClass::Fatal,
         _ => ErrorClass::Abortable,
     }

@@ -58,7 +58,7 @@ async fn bad_usage_and_configuration_exit_2_before_any_connection() {
         (&["consume", "t", "--timeout", "30"], "with its unit"),
         (&["produce", "t", "/no/such/file"], "/no/such/file"),
         (&["produce", "t", "-X", "transactional.id=live"], "give --transactional-id"),
-        (&["-X", "security.protocol=ssl", "consume", "t", "-X", "client.id=x"], "TLS and SASL are not supported"),
+        (&["-X", "sasl.password=hunter2", "consume", "t", "-X", "client.id=x"], "sasl.password would have no effect"),
         (&["consume", "t", "-v", "-F", secured.path()], "line 2: sasl.jaas.config"),
         (&["consume", "t", "-X", "hunter2"], "KEY=VALUE"),
     ];

@@ -6,3 +6,4 @@ mod everywhere;
 mod fence;
 mod produce_and_consume;
 mod program;
+mod security;

@@ -16,6 +16,7 @@ use super::{Claim, State};
 use crate::consumer::assignment::Start;
 use crate::consumer::leader::Target;
 use crate::consumer::problem::Problem;
+use crate::error::Error;
 
 /// Stands for the group's coordinator among the brokers.
 const COORDINATOR: i32 = -1;
@@ -57,7 +58,8 @@ pub(in crate::consumer) struct Plan {
 }
 
 impl State {
-    pub(in crate::consumer) fn plan(&mut self, now: Instant, random: u64) -> Plan {
+    /// `no_metadata` is why the last refresh failed, if it did.
+    pub(in crate::consumer) fn plan(&mut self, now: Instant, random: u64, no_metadata: Option<Error>) -> Plan {
         let mut plan = Plan::default();
         let mut brokers = BTreeSet::new();
         let mut ready = BTreeMap::<_, Vec<_>>::new();
@@ -75,7 +77,13 @@ impl State {
             let leader = match leader {
                 Ok(leader) => leader,
                 Err(error) => {
-                    self.fail(slot, error, now, now, random);
+                    self.fail(
+                        slot,
+                        no_metadata.clone().filter(Error::is_locked_out).unwrap_or(error),
+                        now,
+                        now,
+                        random,
+                    );
                     plan.refresh = true;
                     continue;
                 }

@@ -32,9 +32,11 @@ impl Sender {
             Err(error) => {
                 let wanted = cluster.request_refresh();
                 let (awaited, since) = *partition.awaited_round.get_or_insert((wanted, now));
-                let error = partition.topic.doubt(error, since);
+                let locked_out = cluster.failure().filter(Error::is_locked_out);
+                let error = locked_out.unwrap_or_else(|| partition.topic.doubt(error, since));
+                let reliable = cluster.failure().is_none() || error.is_locked_out();
                 // Only metadata that is younger than the batches may condemn them.
-                if error.class() != ErrorClass::Retriable && round >= awaited && cluster.failure().is_none() {
+                if error.class() != ErrorClass::Retriable && round >= awaited && reliable {
                     (partition.hopeless, partition.awaited_round) = (Some(error), None);
                 } else {
                     partition.obstacle = Some(cluster.failure().unwrap_or(error));

@@ -116,6 +116,7 @@ impl Sender {
     fn describe(&self, key: &PartitionKey, error: Error, maybe_applied: bool) -> Error {
         let lasting = error.class() == ErrorClass::Fenced
             || error.kind() == ErrorKind::Unsupported
+            || error.is_locked_out()
             || error.code() == Some(ErrorCode::TRANSACTIONAL_ID_AUTHORIZATION_FAILED);
         let class = match self.session.transactional_id {
             Some(_) if !lasting => ErrorClass::Abortable,

@@ -1,0 +1,188 @@
+//! The names of the security settings, and what each accepts. `docs/configuration.md` has the same rows.
+
+use super::jaas::Jaas;
+use super::sasl;
+use crate::config::keys::dotted;
+use crate::config::value::{Expected, choice, switch};
+use crate::security::Mechanism;
+
+/// Those for TLS come between `Protocol` and `Mechanism`, and those for SASL after.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(in crate::config) enum Setting {
+    Protocol,
+    TrustFile,
+    TrustInline,
+    TrustPassword,
+    StoreFile,
+    StorePassword,
+    CertificateFile,
+    CertificateInline,
+    KeyFile,
+    KeyInline,
+    KeyPassword,
+    NameCheck,
+    HighestVersion,
+    Versions,
+    CipherSuites,
+    /// Its value is checked and not kept, because all that it accepts is what happens anyway.
+    Implied,
+    Mechanism,
+    Jaas,
+    User,
+    Password,
+    Extensions,
+    UnsignedAllowed,
+    UnsignedClaims,
+}
+
+impl Setting {
+    pub(super) fn is_for_tls(self) -> bool {
+        Self::Protocol < self && self < Self::Mechanism
+    }
+
+    pub(super) fn is_for_sasl(self) -> bool {
+        self >= Self::Mechanism
+    }
+}
+
+/// Gives the value in one spelling, or nothing to unset the key. An error never repeats the value.
+type Check = fn(&str) -> Result<String, Expected>;
+
+#[derive(Clone, Copy)]
+pub(in crate::config) struct Key {
+    pub(in crate::config) name: &'static str,
+    pub(super) setting: Setting,
+    pub(super) check: Check,
+}
+
+/// Java's name comes first, where there is one.
+#[rustfmt::skip]
+pub(in crate::config) const KEYS: &[(&[&str], Setting, Check)] = &[
+    (&["security.protocol"], Setting::Protocol, protocol),
+
+    (&["ssl.truststore.location", "ssl.ca.location"], Setting::TrustFile, bare),
+    (&["ssl.truststore.certificates", "ssl.ca.pem"], Setting::TrustInline, bare),
+    (&["ssl.truststore.password"], Setting::TrustPassword, verbatim),
+    (&["ssl.keystore.location"], Setting::StoreFile, bare),
+    (&["ssl.keystore.password"], Setting::StorePassword, verbatim),
+    (&["ssl.certificate.location"], Setting::CertificateFile, bare),
+    (&["ssl.keystore.certificate.chain", "ssl.certificate.pem"], Setting::CertificateInline, bare),
+    (&["ssl.key.location"], Setting::KeyFile, bare),
+    (&["ssl.keystore.key", "ssl.key.pem"], Setting::KeyInline, bare),
+    (&["ssl.key.password"], Setting::KeyPassword, verbatim),
+    (&["ssl.truststore.type", "ssl.keystore.type"], Setting::Implied, |text| implied(text, &["PEM", "PKCS12", "JKS"])),
+    (&["ssl.endpoint.identification.algorithm"], Setting::NameCheck,
+        |text| word(text, &[(&["https"], "https"), (&["none", ""], "none")])),
+    (&["enable.ssl.certificate.verification"], Setting::Implied, verification),
+    (&["ssl.protocol"], Setting::HighestVersion,
+        |text| word(text, &[(&["TLSv1.3", "TLS", "SSL", ""], ""), (&["TLSv1.2"], "TLSv1.2")])),
+    (&["ssl.enabled.protocols"], Setting::Versions, versions),
+    (&["ssl.cipher.suites"], Setting::CipherSuites, |text| Ok(list(text).join(","))),
+    (&["ssl.keymanager.algorithm", "ssl.trustmanager.algorithm"], Setting::Implied,
+        |text| implied(text, &["PKIX", "SunX509"])),
+
+    (&["sasl.mechanism", "sasl.mechanisms"], Setting::Mechanism, mechanism),
+    (&["sasl.jaas.config"], Setting::Jaas, jaas),
+    (&["sasl.username"], Setting::User, verbatim),
+    (&["sasl.password"], Setting::Password, verbatim),
+    (&["sasl.oauthbearer.extensions"], Setting::Extensions, |text| sasl::extensions(unquoted(text)).and(bare(text))),
+    (&["enable.sasl.oauthbearer.unsecure.jwt"], Setting::UnsignedAllowed,
+        |text| Ok(if switch(unquoted(text))? { "true" } else { "" }.to_owned())),
+    (&["sasl.oauthbearer.config"], Setting::UnsignedClaims, |text| Jaas::of_librdkafka(unquoted(text)).and(bare(text))),
+];
+
+pub(super) const NO_KERBEROS: &str = "GSSAPI (Kerberos) is not supported";
+pub(super) const OWN_TOKENS: &str = "give OAuth tokens with Sasl::oauth_bearer, or to the fencepost command with \
+                                     --oauth-token-file or --oauth-token-command";
+
+pub(in crate::config) fn find(key: &str) -> Option<Key> {
+    KEYS.iter().find_map(|&(names, setting, check)| {
+        Some(Key { name: names.iter().find(|name| dotted(name) == key)?, setting, check })
+    })
+}
+
+pub(in crate::config) fn names() -> impl Iterator<Item = &'static &'static str> {
+    KEYS.iter().flat_map(|row| row.0)
+}
+
+/// What to do about a key that is for security and is not known.
+pub(in crate::config) fn why_unsupported(key: &str, nearest: Option<&str>) -> String {
+    let within = names().filter(|name| key.ends_with(&format!(".{name}"))).max_by_key(|name| name.len());
+    match within.copied().or(nearest) {
+        _ if key.contains("kerberos") => NO_KERBEROS.to_owned(),
+        Some(name) if within.is_some() => format!("write it as {name}"),
+        _ if ["sasl.oauthbearer.", "sasl.login.", "callback"].iter().any(|part| key.contains(part)) => {
+            OWN_TOKENS.into()
+        }
+        Some(name) => format!("did you mean {name}?"),
+        None => "remove it; docs/configuration.md lists the supported keys".to_owned(),
+    }
+}
+
+fn unquoted(text: &str) -> &str {
+    ['"', '\''].into_iter().find_map(|quote| text.strip_prefix(quote)?.strip_suffix(quote)).unwrap_or(text)
+}
+
+/// Quotes may be part of a password.
+fn verbatim(text: &str) -> Result<String, Expected> {
+    Ok(text.to_owned())
+}
+
+fn bare(text: &str) -> Result<String, Expected> {
+    verbatim(unquoted(text))
+}
+
+fn word(text: &str, choices: &[(&[&str], &str)]) -> Result<String, Expected> {
+    choice(unquoted(text), choices).map(str::to_owned)
+}
+
+fn list(text: &str) -> Vec<String> {
+    let items = unquoted(text).split([',', ':', ' ']).filter(|item| !item.is_empty());
+    items.map(str::to_ascii_uppercase).collect()
+}
+
+fn one_of(text: &str, words: &[&'static str]) -> Result<String, Expected> {
+    let found = words.iter().find(|word| word.eq_ignore_ascii_case(unquoted(text)));
+    found.map(|word| (*word).to_owned()).ok_or_else(|| format!("one of {}", words.join(", ")))
+}
+
+fn implied(text: &str, words: &[&'static str]) -> Result<String, Expected> {
+    if text.is_empty() { Ok(String::new()) } else { one_of(text, words).map(|_| String::new()) }
+}
+
+fn protocol(text: &str) -> Result<String, Expected> {
+    one_of(&text.replace('-', "_"), &["PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"])
+}
+
+fn mechanism(text: &str) -> Result<String, Expected> {
+    let name = unquoted(text).to_ascii_uppercase().replace('_', "-");
+    one_of(&name, &Mechanism::ALL.map(Mechanism::name)).or_else(|expected| match name.as_str() {
+        "" => Ok(String::new()),
+        "GSSAPI" => Err(format!("{expected}; {NO_KERBEROS}")),
+        "AWS-MSK-IAM" => Err(format!("{expected}; for AWS_MSK_IAM use OAUTHBEARER, and {OWN_TOKENS}")),
+        _ => Err(expected),
+    })
+}
+
+fn jaas(text: &str) -> Result<String, Expected> {
+    if !unquoted(text).is_empty() {
+        Jaas::parse(unquoted(text))?;
+    }
+    bare(text)
+}
+
+fn verification(text: &str) -> Result<String, Expected> {
+    let expected = "true, because certificates are always verified; trust the broker's CA with ssl.ca.location, and \
+                    skip the name check with ssl.endpoint.identification.algorithm=none";
+    if switch(unquoted(text)) == Ok(true) { Ok(String::new()) } else { Err(expected.to_owned()) }
+}
+
+/// Older versions may be listed, and are never used.
+fn versions(text: &str) -> Result<String, Expected> {
+    let listed = list(text);
+    let usable: Vec<_> = ["TLSV1.2", "TLSV1.3"].into_iter().filter(|known| listed.iter().any(|v| v == known)).collect();
+    if usable.is_empty() && !listed.is_empty() {
+        return Err("a list with TLSv1.2 or TLSv1.3".to_owned());
+    }
+    Ok(usable.join(","))
+}
