@@ -86,6 +86,9 @@ impl Case {
             Outcome::Unknown if matches!(refusal.kind(), ErrorKind::Denied | ErrorKind::Unsupported) => {
                 (false, Some(ErrorClass::Fatal))
             }
+            Outcome::Unknown if matches!(refusal.kind(), ErrorKind::Tls | ErrorKind::Authentication) => {
+                (false, Some(ErrorClass::Fatal))
+            }
             _ => (false, None),
         };
         Sequel { fenced, class }
