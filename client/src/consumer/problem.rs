@@ -21,8 +21,8 @@ pub(super) enum Problem {
     ))]
     Lost,
     #[snafu(display(
-        "the log was truncated at offset {end}, so the records that were read from there on are gone; seek to {end}, or \
-         choose a policy with `on_out_of_range`"
+        "the log was truncated at offset {end}, so the records that were read from there on are gone; seek to {end}, \
+         or choose a policy with `on_out_of_range`"
     ))]
     Truncated { end: i64 },
     #[snafu(display("the consumer has no group; give it one with `ConsumerBuilder::group`"))]

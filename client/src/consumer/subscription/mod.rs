@@ -86,7 +86,7 @@ impl Member {
             for action in membership.actions(read_at, now) {
                 match action {
                     Action::Ask(question) => {
-                        jobs.push(async move { Done::Asked(self.line.ask(question, None).await, now) });
+                        jobs.push(async move { Done::Asked(self.line.ask(*question, None).await, now) });
                     }
                     Action::Forget => jobs = Jobs::default(),
                     Action::Refresh => drop(self.shared.client.cluster().request_refresh()),

@@ -58,7 +58,7 @@ fn round(members: &mut [Applicant], counts: &Counts) -> Shares {
 
 proptest! {
     #[test]
-    fn eager_assignors_give_each_partition_to_one_reader_whatever_the_order(members in applicants(), counts in counts()) {
+    fn eager_assignors_give_each_partition_to_one_reader_in_any_order(members in applicants(), counts in counts()) {
         let reversed: Vec<_> = members.iter().rev().cloned().collect();
         for assignor in [Assignor::Range, Assignor::RoundRobin] {
             let shares = assignor.assign(&members, &counts);

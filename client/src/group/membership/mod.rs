@@ -16,6 +16,8 @@ mod leader;
 mod problem;
 mod reconciler;
 mod seat;
+#[cfg(test)]
+mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -48,7 +50,7 @@ pub(crate) struct Shape {
 #[derive(Debug)]
 pub(crate) enum Action {
     /// Ask, and report with [`Membership::answered`].
-    Ask(Question),
+    Ask(Box<Question>),
     /// Drop every question and release that is under way, and report none of them.
     Forget,
     /// Fetch the metadata again.
@@ -117,7 +119,7 @@ impl Membership {
         if seat.is_active() && now >= read_at + seat.settings.max_poll_interval {
             tracing::warn!(group = seat.group, "leaving the group: nothing was read within max_poll_interval");
             let farewell = self.leave();
-            self.seat.actions.extend(farewell.map(Action::Ask));
+            self.seat.actions.extend(farewell.map(Box::new).map(Action::Ask));
         } else if seat.is_active() && self.lease().is_some_and(|lease| now >= lease) {
             tracing::warn!(group = self.seat.group, "the coordinator has not answered within the session timeout");
             self.seat.lose();
@@ -162,7 +164,8 @@ impl Membership {
             Err(error) => {
                 let farewell = self.leave();
                 self.seat.failed = true;
-                self.seat.actions.extend(farewell.map(Action::Ask).into_iter().chain([Action::Fail(error)]));
+                self.seat.actions.extend(farewell.map(Box::new).map(Action::Ask));
+                self.seat.actions.push(Action::Fail(error));
             }
         }
     }

@@ -59,7 +59,7 @@ impl Seat {
     }
 
     pub(super) fn ask(&mut self, question: Question) {
-        self.actions.push(Action::Ask(question));
+        self.actions.push(Action::Ask(Box::new(question)));
     }
 
     /// Whether a request that a refusal may repeat can go now, in which case it counts as gone.

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use fencepost_harness::java::NewRecord;
 use fencepost_harness::{Cluster, Flavor, Proxy, eventually, on_every_broker};
-use fencepost_protocol::ErrorCode;
 use fencepost_protocol::messages::fetch::{FetchRequest, PartitionData};
+use fencepost_protocol::{ApiKey, ErrorCode};
 
 use super::scripted::{Scripted, TOPIC, plain, reply};
 use super::{builder, next_batch, next_values};
@@ -22,7 +22,9 @@ on_every_broker! {
         assert!(idle.session_id != 0 && idle.session_epoch == 2 && idle.topics.is_empty(), "{idle:?}");
 
         consumer.pause(&topic, 2).unwrap();
-        let forgets = |(_, fetch): &(i16, FetchRequest)| fetch.forgotten_topics_data.iter().any(|one| one.partitions == [2]);
+        let forgets = |(_, fetch): &(i16, FetchRequest)| {
+            fetch.forgotten_topics_data.iter().any(|topic| topic.partitions == [2])
+        };
         eventually("the partition to be dropped", || async { proxy.seen().iter().any(forgets) }).await;
         cluster.write(&topic, [NewRecord::new("a").partition(1), NewRecord::new("b").partition(2)]).await;
         assert_eq!(next_values(&mut consumer).await, ["a"]);
@@ -63,12 +65,11 @@ async fn a_consumer_reads_from_the_replica_in_its_rack() {
     let topic = cluster.topic_with(1).on_nodes(&[1, 2]).create().await;
     cluster.write(&topic, ["a"]).await;
     let proxy = Proxy::start(&cluster).await;
-    let from_follower = proxy.on::<FetchRequest>().to_node(2).rewrite_reply(|_| ());
+    let _leader_gives_no_records = proxy.on::<FetchRequest>().to_node(1).rewrite_reply(|reply| {
+        reply.responses.iter_mut().flat_map(|topic| &mut topic.partitions).for_each(|data| data.records = None);
+    });
     let mut consumer = builder(proxy.bootstrap()).await.rack("rack-2").assign([&topic]).await.unwrap();
     assert_eq!(next_values(&mut consumer).await, ["a"]);
-    from_follower.hit().await;
-
-    let _leader_is_silent = proxy.on::<FetchRequest>().to_node(1).swallow_request();
     cluster.write(&topic, ["b"]).await;
     assert_eq!(next_values(&mut consumer).await, ["b"]);
 }
@@ -86,6 +87,6 @@ async fn a_follower_that_lacks_the_offset_sends_the_consumer_back_to_the_leader(
     stub.on::<FetchRequest>(move |_, request| reply(&request, |_, _| answers.pop().unwrap_or_default()));
     let mut consumer = builder(stub.bootstrap()).await.rack("east").assign([TOPIC]).await.unwrap();
     assert_eq!(next_values(&mut consumer).await, ["a"]);
-    let fetches = stub.requests().into_iter().filter(|request| request.header.api_key == fencepost_protocol::ApiKey::FETCH);
+    let fetches = stub.requests().into_iter().filter(|request| request.header.api_key == ApiKey::FETCH);
     assert_eq!(fetches.map(|request| request.node).take(3).collect::<Vec<_>>(), [leader, follower, leader]);
 }

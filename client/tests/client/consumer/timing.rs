@@ -11,7 +11,8 @@ on_every_broker! {
 
     async fn a_time_gives_the_first_record_that_late_or_else_the_end(cluster) {
         let topic = cluster.topic(1).await;
-        cluster.write(&topic, [("a", 100), ("b", 200), ("c", 300)].map(|(value, at)| NewRecord::new(value).timestamp(at))).await;
+        let records = [("a", 100), ("b", 200), ("c", 300)].map(|(value, at)| NewRecord::new(value).timestamp(at));
+        cluster.write(&topic, records).await;
         let builder = builder(cluster.bootstrap()).await.until_end(true);
         let late = builder.clone().assign([Assignment::topic(&topic).start(Start::Time(301))]).await.unwrap();
         assert_eq!(late.position(&topic, 0), Some(3));

@@ -9,7 +9,7 @@ use fencepost_protocol::ErrorCode;
 use fencepost_protocol::messages::offset_commit::OffsetCommitRequest;
 use fencepost_protocol::messages::offset_fetch::OffsetFetchRequest;
 
-use super::{Group, each_at};
+use super::{Group, Member, each_at};
 use crate::consumer::{all_values, next_batch};
 
 in_every_group! {
@@ -51,7 +51,8 @@ in_every_group! {
     async fn rewinding_returns_to_the_commits_or_else_to_where_reading_started(group) {
         group.write("old").await;
         let mut member = group.alone(group.builder().await.auto_commit(false).start(Start::End)).await;
-        member.until("the ends", |member| (0..4).all(|index| member.consumer.lag(&group.topic, index) == Some(0))).await;
+        let at_end = |member: &Member, index| member.consumer.lag(&group.topic, index) == Some(0);
+        member.until("the ends", |member| (0..4).all(|index| at_end(member, index))).await;
         group.write("a").await;
         member.read(4).await;
         member.consumer.rewind().unwrap();
