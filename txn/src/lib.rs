@@ -7,6 +7,7 @@
 mod cache;
 mod coordinator;
 mod inquiry;
+mod pipeline;
 mod producer;
 mod protocol;
 mod resolution;
@@ -19,6 +20,7 @@ mod token;
 mod witness;
 
 pub use cache::{CachedProducer, ProducerCache};
+pub use pipeline::{Pipeline, PipelineSummary};
 pub use producer::{Prepared, Transaction, TransactionWriter, TransactionalProducer, TransactionalProducerBuilder};
 pub use protocol::Protocol;
 pub use resolution::{Evidence, Finding, PartitionFinding, Resolution};

@@ -1,7 +1,7 @@
 //! Making partitions and a group's offsets part of the open transaction.
 
 use fencepost_client::seam::{Call, Compose, Coordinator, Identity, PartitionKey, Route, lock};
-use fencepost_client::{Error, Offsets, Result};
+use fencepost_client::{Error, GroupMember, Offsets, Result};
 use fencepost_protocol::ErrorCode;
 use fencepost_protocol::messages::add_offsets_to_txn::AddOffsetsToTxnRequest;
 use fencepost_protocol::messages::add_partitions_to_txn::{AddPartitionsToTxnRequest, AddPartitionsToTxnTopic};
@@ -73,7 +73,7 @@ impl Line {
     pub(crate) async fn commit_offsets(
         &self,
         (identity, protocol): (Identity, Protocol),
-        group: &Coordinator,
+        (group, member): (&Coordinator, Option<&GroupMember>),
         offsets: &Offsets,
         deadline: Instant,
     ) -> OffsetsSent {
@@ -82,9 +82,14 @@ impl Line {
             .group_id(group.key())
             .producer_id(identity.id)
             .producer_epoch(identity.epoch)
+            .generation_id_or_member_epoch(member.map_or(-1, GroupMember::generation))
+            .member_id(member.map_or("", GroupMember::member_id))
+            .group_instance_id(member.and_then(GroupMember::instance_id).map(str::to_owned))
             .topics(by_topic(offsets));
+        // Before version 3 the member is left out, and a zombie's offsets would be accepted.
+        let oldest = if member.is_some() { 3 } else { 0 };
         let mut adding = self.call(deadline);
-        let mut call = self.call(deadline).versions(if protocol == Protocol::V1 { 0..=4 } else { 5..=5 });
+        let mut call = self.call(deadline).versions(if protocol == Protocol::V1 { oldest..=4 } else { 5..=5 });
         let sending = async {
             if protocol == Protocol::V1 {
                 self.add_group(&mut adding, identity, group.key()).await?;

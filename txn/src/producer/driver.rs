@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fencepost_client::seam::{Admit, Compose, Coordinator, Engine, Inlet, Internals, Session};
-use fencepost_client::{Error, ErrorClass, ErrorKind, Offsets, Outcome, Result};
+use fencepost_client::{Error, ErrorClass, ErrorKind, GroupMember, Offsets, Outcome, Result};
 use snafu::Snafu;
 use tokio::sync::mpsc;
 use tokio::time::Instant;
@@ -20,7 +20,8 @@ use crate::{Evidence, Protocol, Resolution, Token};
 /// How old a reading of the cluster's level may be, so that a run of short transactions does not ask for each.
 pub(super) const LEVEL_MAX_AGE: Duration = Duration::from_secs(1);
 
-pub(super) type GroupOffsets = BTreeMap<String, Offsets>;
+/// By group: the member that read them, if any, and the offsets.
+pub(super) type GroupOffsets = BTreeMap<String, (Option<GroupMember>, Offsets)>;
 
 #[derive(Debug)]
 pub(super) enum Command {

@@ -59,11 +59,11 @@ impl Driver {
             return Err(failure);
         }
         self.groups.retain(|group, _| offsets.is_empty() || offsets.contains_key(group));
-        for (group, offsets) in offsets {
+        for (group, (member, offsets)) in offsets {
             self.epoch.left_open = true;
             let group = self.groups.entry(group).or_insert_with_key(|group| Coordinator::of_group(group));
-            let sent =
-                self.line.commit_offsets((self.epoch.identity, self.epoch.protocol), group, &offsets, until).await;
+            let writer = (self.epoch.identity, self.epoch.protocol);
+            let sent = self.line.commit_offsets(writer, (group, member.as_ref()), &offsets, until).await;
             report.unanswered |= sent.unanswered;
             self.epoch.has_stray |= sent.result.is_err() && sent.unverified;
             sent.result.map_err(|error| error.during(format!("send the offsets of group {:?}", group.key())))?;

@@ -4,7 +4,7 @@ use std::mem;
 use std::sync::Mutex;
 
 use fencepost_client::seam::{Compose, Identity, Inlet, lock};
-use fencepost_client::{ErrorClass, ErrorKind, Offsets, Result};
+use fencepost_client::{Error, ErrorClass, ErrorKind, GroupMember, Offsets, Result};
 
 use super::driver::{Command, GroupOffsets};
 use super::{Answer, Mailbox};
@@ -64,7 +64,18 @@ impl Transaction {
     /// before the commit. The group then keeps the offsets that it had, and reads that input again.
     pub fn send_offsets(&self, group: &str, offsets: &Offsets) {
         if !offsets.is_empty() {
-            lock(&self.offsets).entry(group.to_owned()).or_default().merge(offsets);
+            lock(&self.offsets).entry(group.to_owned()).or_default().1.merge(offsets);
+        }
+    }
+
+    /// As [`send_offsets`](Self::send_offsets), for a consumer that subscribes. The commit then fails, as `Abortable`,
+    /// if the group has moved on without that member. Of several calls for one group, the first one's member counts.
+    pub fn send_member_offsets(&self, member: &GroupMember, offsets: &Offsets) {
+        if !offsets.is_empty() {
+            let mut groups = lock(&self.offsets);
+            let (reader, all) = groups.entry(member.group().to_owned()).or_default();
+            reader.get_or_insert_with(|| member.clone());
+            all.merge(offsets);
         }
     }
 
@@ -132,7 +143,7 @@ impl Transaction {
 
 /// A driver that dies may have sent the decision first.
 async fn decided(answer: Answer<()>) -> Result<()> {
-    let lost = |error: &fencepost_client::Error| error.kind() == ErrorKind::Closed && error.outcome().is_none();
+    let lost = |error: &Error| error.kind() == ErrorKind::Closed && error.outcome().is_none();
     answer.await.map_err(|error| if lost(&error) { error.classed(ErrorClass::OutcomeUnknown) } else { error })
 }
 
@@ -146,6 +157,11 @@ pub struct TransactionWriter {
 
 impl TransactionWriter {
     fencepost_client::sending_methods!();
+
+    /// Why the transaction takes no more records, if so.
+    pub(crate) fn failure(&self) -> Option<Error> {
+        self.inlet.check().err()
+    }
 
     #[inline]
     fn inlet(&self) -> &Inlet {
@@ -171,7 +187,7 @@ impl Prepared {
 
     /// Commits. `Ok` means committed, by this call or by another holder of the token, and nothing else.
     ///
-    /// Otherwise the error's [`outcome`](fencepost_client::Error::outcome) is `Aborted`, `Torn` or `Unknown`. The
+    /// Otherwise the error's [`outcome`](Error::outcome) is `Aborted`, `Torn` or `Unknown`. The
     /// commit goes on if the future is dropped.
     pub fn commit(self) -> impl Future<Output = Result<()>> + Send + 'static {
         self.end(Decision::Commit)
