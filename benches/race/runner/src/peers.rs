@@ -32,6 +32,12 @@ pub const FLOOR: Peer = Peer { name: "floor", language: Language::Rust, enters: 
 pub const PEERS: &[Peer] = &[
     FENCEPOST,
     Peer { name: "rdkafka", language: Language::Rust, enters: |it| !it.awaited },
+    Peer { name: "barnabas", language: Language::Rust, enters: is_plain },
+    Peer {
+        name: "partitionline",
+        language: Language::Rust,
+        enters: |it| is_plain(it) && it.codec != Compression::Zstd,
+    },
     Peer { name: "franz-go", language: Language::Go, enters: |_| true },
     Peer { name: "java", language: Language::Java, enters: |_| true },
     FLOOR,
