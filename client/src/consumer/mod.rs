@@ -45,6 +45,7 @@ pub use fetch::fetch_partition;
 pub use handle::ConsumerHandle;
 pub use offsets::{GroupOffset, Offsets};
 pub use record::{ConsumedRecord, OwnedRecord};
+pub use sift::visible_offsets;
 pub use watermarks::{EARLIEST, LATEST, Watermarks, list_offsets};
 
 use crate::client::{Client, Internals};

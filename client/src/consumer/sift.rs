@@ -30,6 +30,11 @@ pub(super) fn sift(records: Bytes, aborted: Vec<AbortedTransaction>, wanted: Ran
     sifted
 }
 
+/// The base offsets of the batches that a reader at `from` is shown. It is for fuzz targets.
+pub fn visible_offsets(records: Bytes, aborted: Vec<AbortedTransaction>, from: i64) -> Vec<i64> {
+    sift(records, aborted, from..i64::MAX, true).batches.iter().map(RawBatch::base_offset).collect()
+}
+
 impl Sifted {
     fn walk(&mut self, records: Bytes, mut aborted: Aborted, wanted: Range<i64>, crcs: bool) -> Result<(), Problem> {
         let mut floor = 0;

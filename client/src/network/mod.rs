@@ -28,6 +28,7 @@ pub(crate) use driver::Ticket;
 pub(crate) use fault::still_connecting;
 pub(crate) use line::Line;
 pub use link::{Link, Links};
+pub use reader::read_frames;
 
 use crate::runtime::{Runtime, lock};
 use crate::security::Security;

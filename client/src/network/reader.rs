@@ -1,6 +1,8 @@
 //! Cuts a byte stream into reply frames.
 
+use std::pin::pin;
 use std::sync::{Arc, Mutex, Weak};
+use std::task::{Context, Poll, Waker};
 use std::{io, mem};
 
 use bytes::{Buf, BufMut, Bytes, BytesMut};
@@ -95,6 +97,24 @@ impl<S: AsyncRead + Unpin> FrameReader<S> {
         match spares.iter().rposition(|spare| (length..=length.saturating_mul(2)).contains(&spare.capacity())) {
             Some(index) => spares.remove(index),
             None => Vec::with_capacity(length + length / 8),
+        }
+    }
+}
+
+/// The frames of a stream that arrives `chunk` bytes at a time, up to its end or its first fault. It is for fuzz targets.
+pub fn read_frames(stream: &[u8], chunk: usize, limit: usize) -> Vec<Bytes> {
+    let Some(address) = Address::advertised("fuzz", 1) else { return Vec::new() };
+    let mut reader = FrameReader::new(AsyncReadExt::take(stream, 0), address, limit);
+    let (mut frames, mut context) = (Vec::new(), Context::from_waker(Waker::noop()));
+    loop {
+        // The end of each chunk reads as a lost connection, after which a reader can go on.
+        let read = pin!(reader.next()).poll(&mut context);
+        match read {
+            Poll::Ready(Ok(frame)) => frames.push(frame),
+            Poll::Ready(Err(Fault::Lost { .. })) if !reader.stream.get_ref().is_empty() => {
+                reader.stream.set_limit(chunk.max(1) as u64)
+            }
+            _ => return frames,
         }
     }
 }
