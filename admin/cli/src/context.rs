@@ -37,6 +37,25 @@ impl<'a> Context<'a> {
         Ok(Self { config, output, servers, timeout: common.timeout, sources, tokens: common.tokens, login })
     }
 
+    /// Whether the user has named a cluster.
+    pub(crate) fn has_servers(&self) -> bool {
+        self.servers.is_some()
+    }
+
+    /// The same output and deadline for a broker of our own, to which the user's settings and logins do not apply.
+    pub(crate) fn plaintext_at(&self, servers: String) -> Self {
+        let (config, sources, tokens) = Default::default();
+        Self {
+            config,
+            output: self.output,
+            servers: Some(servers),
+            timeout: self.timeout,
+            sources,
+            tokens,
+            login: None,
+        }
+    }
+
     pub(crate) fn timeout(&self) -> Duration {
         self.timeout.unwrap_or(DEFAULT_TIMEOUT)
     }

@@ -18,7 +18,7 @@ use crate::failure::{Exit, Failure, Result};
 
 const MAX_BYTES: u64 = 1 << 20;
 
-#[derive(Args, Clone)]
+#[derive(Args, Clone, Default)]
 pub(crate) struct TokenSource {
     /// Log in with the OAuth token in this file, which is read again when a new one is needed
     #[arg(long = "oauth-token-file", global = true, value_name = "FILE", id = "oauth_token_file")]

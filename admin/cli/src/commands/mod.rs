@@ -7,6 +7,7 @@ mod end;
 mod fence;
 mod produce;
 mod resolution;
+mod sandbox;
 mod status;
 mod topic;
 
@@ -42,6 +43,9 @@ pub(crate) enum Command {
     /// Watch a transaction be committed after its writer is killed
     #[command(after_help = demo::EXAMPLES)]
     Demo,
+    /// Serve the embedded broker on loopback, to try the other commands on
+    #[command(after_help = sandbox::EXAMPLES)]
+    Sandbox(sandbox::Sandbox),
     /// The process that the demo kills
     #[command(hide = true)]
     DemoWriter(demo::Writer),
@@ -60,7 +64,12 @@ impl Command {
             Self::Status(command) => command.run(context).await,
             Self::Fence(command) => command.run(context).await,
             Self::Topic(command) => command.run(context).await,
-            Self::Demo => demo::run(context).await,
+            Self::Demo if context.has_servers() => demo::run(context).await,
+            Self::Demo => {
+                let broker = sandbox::listen(0)?;
+                demo::run(&context.plaintext_at(broker.bootstrap())).await
+            }
+            Self::Sandbox(command) => command.run(context).await,
             Self::DemoWriter(command) => command.run(context).await,
             Self::Completions(command) => command.run(context),
         }
