@@ -36,7 +36,8 @@ pub(crate) struct Common {
         global = true,
         value_name = "HOSTS",
         env = "FENCEPOST_BOOTSTRAP_SERVER",
-        hide_env_values = true
+        hide_env_values = true,
+        overrides_with = "bootstrap_server"
     )]
     pub(crate) bootstrap_server: Option<String>,
     /// Print the result as JSON

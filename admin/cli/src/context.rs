@@ -100,6 +100,24 @@ impl<'a> Context<'a> {
         format!("{line} {verb}{end_of_flags} {}", text::quoted(operand))
     }
 
+    /// The arguments of a command for the same cluster, with `words` first, so that a reader sees at once what it does.
+    pub(crate) fn arguments(&self, words: &[impl AsRef<str>], operands: &[&str]) -> Vec<String> {
+        let mut words = words.iter().map(|word| word.as_ref().to_owned());
+        let (verb, operands) = (words.next(), operands.iter().map(|operand| (*operand).to_owned()));
+        let servers = self.servers.iter().flat_map(|servers| text::flag("-b", servers));
+        let files = self.sources.files.iter().flat_map(|file| text::flag("-F", &file.to_string_lossy()));
+        let flags = words.chain(servers).chain(files);
+        if operands.clone().any(|operand| operand.starts_with('-')) {
+            return verb.into_iter().chain(flags).chain(["--".to_owned()]).chain(operands).collect();
+        }
+        verb.into_iter().chain(operands).chain(flags).collect()
+    }
+
+    /// Those [`arguments`](Self::arguments) as a line that is safe to paste.
+    pub(crate) fn line(&self, words: &[impl AsRef<str>], operands: &[&str]) -> String {
+        text::command_line(&self.arguments(words, operands))
+    }
+
     /// The flags that give a child process the same cluster and settings.
     pub(crate) fn flags(&self) -> Vec<OsString> {
         let servers = self.servers.iter().map(|servers| ("-b", servers.into()));

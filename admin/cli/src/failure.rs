@@ -37,12 +37,23 @@ impl Failure {
     }
 }
 
+/// Reports all of the failures. The exit code is theirs if they share one.
+pub(crate) fn all(mut failures: Vec<Failure>) -> Result {
+    let Some(mut last) = failures.pop() else { return Ok(()) };
+    if failures.iter().any(|failure| failure.exit != last.exit) {
+        last.exit = Exit::Failed;
+    }
+    failures.iter().for_each(crate::output::report);
+    Err(last)
+}
+
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         let exit = match (error.outcome(), error.class(), error.kind()) {
             (Some(Outcome::Committed | Outcome::Aborted | Outcome::Torn), ..) => Exit::NeedsPerson,
             (Some(Outcome::Unknown), ..) | (_, ErrorClass::OutcomeUnknown, _) => Exit::Unknown,
             (.., ErrorKind::InvalidInput | ErrorKind::InvalidToken) => Exit::BadInput,
+            (.., ErrorKind::Refused) => Exit::Refused,
             _ => Exit::Failed,
         };
         Self::new(exit, error.to_string())

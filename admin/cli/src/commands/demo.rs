@@ -12,7 +12,7 @@ use tokio::process::{Child, Command};
 
 use crate::context::Context;
 use crate::failure::{Exit, Failure, Result};
-use crate::output::{STRONG, text};
+use crate::output::{self, STRONG, text};
 
 pub(super) const EXAMPLES: &str = "Example:\n  fencepost demo -b localhost:9092";
 
@@ -27,36 +27,44 @@ pub(crate) struct Writer {
 
 pub(super) async fn run(context: &Context<'_>) -> Result {
     let client = context.connect().await?;
-    let say = |line: String| context.output.prose(line);
-    let step = |number: u8, line: String| say(format!("{STRONG}{number}. {line}{STRONG:#}"));
-
     let now = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
     let name = format!("fencepost-demo-{}-{}", now.as_millis(), process::id());
-    Admin::new(&client).create_topic(NewTopic::new(&name).partitions(1).config("retention.ms", "3600000")).await?;
+    let admin = Admin::new(&client);
+    admin.create_topic(NewTopic::new(&name).partitions(1).config("retention.ms", "3600000")).await?;
+    let shown = show(context, &client, &name).await;
+    match admin.delete_topics([&name]).await.all() {
+        Ok(_) => context.output.prose("\nDeleted the topic."),
+        Err(error) => output::warn(error),
+    }
+    shown
+}
+
+async fn show(context: &Context<'_>, client: &Client, name: &str) -> Result {
+    let say = |line: String| context.output.prose(line);
+    let step = |number: u8, line: String| say(format!("{STRONG}{number}. {line}{STRONG:#}"));
     step(1, format!("Created the topic {name}."));
 
-    let (mut writer, token) = start_writer(context, &name).await?;
+    let (mut writer, token) = start_writer(context, name).await?;
     let pid = writer.id().unwrap_or_default();
     step(2, format!("Process {pid} wrote {} records in a transaction, and prepared it.", token.record_count()));
     say(format!("   Its token: {token}"));
-    let prepared = look(context, &client, &name, &[]).await?;
+    let prepared = look(context, client, name, &[]).await?;
 
     writer.kill().await.map_err(|error| lost("kill", &error))?;
-    let status = resume(&client, &token).status().await?;
+    let status = resume(client, &token).status().await?;
     step(3, format!("Killed process {pid}. The transaction is {}.", status.outcome()));
-    let killed = look(context, &client, &name, &[]).await?;
+    let killed = look(context, client, name, &[]).await?;
 
-    let transaction = resume(&client, &token);
+    let transaction = resume(client, &token);
     transaction.commit().await?;
     transaction.wait_for_markers().await?;
     step(4, format!("Process {} committed it, with nothing but the token.", process::id()));
-    let committed = look(context, &client, &name, &PAYMENTS).await?;
+    let committed = look(context, client, name, &PAYMENTS).await?;
 
     let outcome = transaction.commit().await?.outcome();
     step(5, format!("Committed it again, as a recovery that crashed would. It is still {outcome}."));
-    let repeated = look(context, &client, &name, &PAYMENTS).await?;
+    let repeated = look(context, client, name, &PAYMENTS).await?;
 
-    say(format!("\nTo read the topic yourself:\n  {}", context.command("consume --until-end", &name)));
     context.output.document_if_none(&json!({
         "topic": name,
         "transactional_id": name,

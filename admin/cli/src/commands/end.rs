@@ -8,6 +8,7 @@ use fencepost::{
     Admin, ErrorKind, Outcome, Protocol, Resolution, TransactionDescription, TransactionState, resume, resume_by_id,
 };
 
+use super::marker::Marker;
 use super::resolution;
 use crate::consent::Consent;
 use crate::context::Context;
@@ -18,12 +19,14 @@ use crate::token;
 pub(super) const COMMIT_EXAMPLES: &str = "\
 Examples:
   fencepost commit @token
-  fencepost commit --transactional-id flink-sink-0-7 --producer-id 4012 --producer-epoch 3";
+  fencepost commit --transactional-id flink-sink-0-7 --producer-id 4012 --producer-epoch 3
+  fencepost commit --topic orders --partition 2 --start-offset 1042";
 
 pub(super) const ABORT_EXAMPLES: &str = "\
 Examples:
   fencepost abort @token --yes
-  fencepost abort --transactional-id billing-0 --dry-run";
+  fencepost abort --transactional-id billing-0 --dry-run
+  fencepost abort --topic orders --partition 2 --start-offset 1042";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Ending {
@@ -51,6 +54,8 @@ pub(crate) struct End {
     protocol: Option<Version>,
     #[command(flatten)]
     consent: Consent,
+    #[command(flatten)]
+    marker: Marker,
 }
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
@@ -61,6 +66,9 @@ enum Version {
 
 impl End {
     pub(super) async fn run(self, context: &Context<'_>, ending: Ending) -> Result {
+        if self.marker.topic.is_some() {
+            return self.marker.run(context, ending, self.producer_id.zip(self.producer_epoch), &self.consent).await;
+        }
         match &self.transactional_id {
             Some(id) => self.by_id(context, ending, id).await,
             None => self.by_token(context, ending, self.token.as_deref().unwrap_or_default()).await,
@@ -147,7 +155,7 @@ impl End {
 }
 
 impl Ending {
-    fn verb(self) -> &'static str {
+    pub(super) fn verb(self) -> &'static str {
         match self {
             Self::Commit => "commit",
             Self::Abort => "abort",

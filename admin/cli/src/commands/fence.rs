@@ -3,27 +3,47 @@
 use std::collections::HashMap;
 
 use anstyle::Style;
-use clap::Args;
 use clap::builder::NonEmptyStringValueParser;
-use fencepost::{Admin, ErrorKind, Fenced, TransactionDescription, TransactionState};
+use clap::{ArgGroup, Args};
+use fencepost::{Admin, ErrorKind, Fenced, TransactionDescription, TransactionFilter, TransactionState};
 use serde_json::{Value, json};
 
+use super::list::{fail_if_hopeless, incomplete};
 use crate::consent::Consent;
 use crate::context::Context;
-use crate::failure::{Exit, Failure, Result};
-use crate::output::{self, BAD, DOUBTFUL, GOOD, Table, text};
+use crate::failure::{self, Exit, Failure, Result};
+use crate::output::{self, BAD, DOUBTFUL, GOOD, Table, text, while_showing};
 
 pub(super) const EXAMPLES: &str = "\
 Examples:
   fencepost fence billing-0 billing-1 --dry-run
-  fencepost fence billing-0 billing-1 --yes";
+  fencepost fence billing-0 billing-1 --yes
+  fencepost fence --prefix billing-";
 
 #[derive(Debug, Args)]
+#[command(group(ArgGroup::new("which").required(true)))]
 pub(crate) struct Fence {
     /// The transactional ids
-    #[arg(required = true, value_name = "ID", value_parser = NonEmptyStringValueParser::new())]
+    #[arg(group = "which", value_name = "ID", value_parser = NonEmptyStringValueParser::new())]
     ids: Vec<String>,
+    /// Every id that begins with this. `orders` takes in `orders-eu-0` too
+    #[arg(long, group = "which", value_name = "P", conflicts_with = "create")]
+    #[arg(value_parser = NonEmptyStringValueParser::new())]
+    prefix: Option<String>,
     /// Also fence ids that do not exist, which creates them. Required on Kafka 2.8
+    #[arg(long)]
+    create: bool,
+    #[command(flatten)]
+    consent: Consent,
+}
+
+#[derive(Debug, Args)]
+pub(crate) struct Terminate {
+    /// The transactional id
+    #[arg(long = "transactionalId", alias = "transactional-id", value_name = "ID")]
+    #[arg(value_parser = NonEmptyStringValueParser::new())]
+    id: String,
+    /// Also fence an id that does not exist, which creates it. Required on Kafka 2.8
     #[arg(long)]
     create: bool,
     #[command(flatten)]
@@ -44,10 +64,29 @@ enum Effect {
     Unseen,
 }
 
+impl Terminate {
+    pub(super) async fn run(self, context: &Context<'_>) -> Result {
+        Fence { ids: vec![self.id], prefix: None, create: self.create, consent: self.consent }.run(context).await
+    }
+}
+
 impl Fence {
     pub(super) async fn run(self, context: &Context<'_>) -> Result {
         let admin = Admin::new(&context.connect().await?);
-        let described = admin.describe_transactions(&self.ids).await.into_iter();
+        let Some(prefix) = &self.prefix else { return self.fence(context, &admin, &self.ids).await };
+        let listing = admin.list_transactions(TransactionFilter::new().prefix(prefix));
+        let list = while_showing("asking the coordinators", listing).await;
+        fail_if_hopeless(list.transactions(), list.gaps())?;
+        incomplete("list of ids", list.gaps()).map_err(|failure| failure.hint("nothing was fenced"))?;
+        let ids: Vec<_> = list.transactions().iter().map(|found| found.transactional_id().to_owned()).collect();
+        if ids.is_empty() {
+            output::warn(format_args!("no transactional id begins with {prefix:?}, so nothing was fenced"));
+        }
+        self.fence(context, &admin, &ids).await
+    }
+
+    async fn fence(&self, context: &Context<'_>, admin: &Admin, ids: &[String]) -> Result {
+        let described = admin.describe_transactions(ids).await.into_iter();
         let mut targets: Vec<_> =
             described.map(|(id, found)| Target { plan: self.plan(&id, found), id, fenced: None }).collect();
         let chosen: Vec<_> = targets.iter().filter(|t| t.plan.is_ok()).map(|target| target.id.clone()).collect();
@@ -70,7 +109,7 @@ impl Fence {
             return Err(refusal);
         }
 
-        let mut results: HashMap<_, _> = admin.fence(chosen).await.into_iter().collect();
+        let mut results: HashMap<_, _> = while_showing("fencing", admin.fence(chosen)).await.into_iter().collect();
         for target in &mut targets {
             match results.remove(&target.id) {
                 Some(Ok(fenced)) => target.fenced = Some(fenced),
@@ -146,10 +185,8 @@ fn document(targets: &[Target]) -> Value {
 fn verdict(targets: Vec<Target>) -> Result {
     let changed = targets.iter().any(|target| target.fenced.is_some());
     let mut failures: Vec<_> = targets.into_iter().filter_map(|target| target.plan.err()).collect();
-    let Some(mut last) = failures.pop() else { return Ok(()) };
-    if failures.iter().any(|failure| failure.exit != last.exit) || changed && last.exit == Exit::Refused {
-        last.exit = Exit::Failed;
+    for refusal in failures.iter_mut().filter(|failure| changed && failure.exit == Exit::Refused) {
+        refusal.exit = Exit::Failed;
     }
-    failures.iter().for_each(output::report);
-    Err(last)
+    failure::all(failures)
 }

@@ -3,12 +3,17 @@
 mod completions;
 mod consume;
 mod demo;
+mod describe;
 mod end;
 mod fence;
+mod list;
+mod marker;
 mod produce;
+mod producers;
 mod resolution;
 mod sandbox;
 mod status;
+mod stuck;
 mod topic;
 
 use clap::Subcommand;
@@ -19,16 +24,31 @@ use end::Ending;
 
 #[derive(Debug, Subcommand)]
 pub(crate) enum Command {
+    /// Find what holds read_committed consumers back, and print the repair
+    #[command(after_help = stuck::EXAMPLES)]
+    Stuck(stuck::Stuck),
+    /// As stuck, without the transactions that their owners have open
+    #[command(after_help = stuck::HANGING_EXAMPLES)]
+    FindHanging(stuck::Stuck),
+    /// List the transactional ids on all coordinators
+    #[command(after_help = list::EXAMPLES)]
+    List(list::List),
+    /// Show the state, age and partitions of transactional ids
+    #[command(after_help = describe::EXAMPLES)]
+    Describe(describe::Describe),
+    /// Show what a topic's partitions remember of their producers
+    #[command(after_help = producers::EXAMPLES)]
+    DescribeProducers(producers::Producers),
     /// Write one record for each line, in a transaction if asked
     #[command(after_help = produce::EXAMPLES)]
     Produce(produce::Produce),
     /// Print the committed records of a topic
     #[command(after_help = consume::EXAMPLES)]
     Consume(consume::Consume),
-    /// Commit a transaction that another process prepared
+    /// Commit a transaction that another process prepared, or that lacks its marker
     #[command(after_help = end::COMMIT_EXAMPLES)]
     Commit(end::End),
-    /// Abort a transaction that another process left open
+    /// Abort a transaction that another process left open, or that hangs
     #[command(after_help = end::ABORT_EXAMPLES)]
     Abort(end::End),
     /// Show what a token holds and what became of its transaction
@@ -37,6 +57,9 @@ pub(crate) enum Command {
     /// Shut out the writers of transactional ids, and abort what they have open
     #[command(after_help = fence::EXAMPLES)]
     Fence(fence::Fence),
+    /// kafka-transactions.sh's spelling of fence
+    #[command(name = "forceTerminateTransaction", hide = true)]
+    ForceTerminate(fence::Terminate),
     /// Manage topics
     #[command(subcommand, after_help = topic::EXAMPLES)]
     Topic(topic::Topic),
@@ -57,12 +80,18 @@ pub(crate) enum Command {
 impl Command {
     pub(crate) async fn run(self, context: &Context<'_>) -> Result {
         match self {
+            Self::Stuck(command) => command.run(context, stuck::Open::Shown).await,
+            Self::FindHanging(command) => command.run(context, stuck::Open::Hidden).await,
+            Self::List(command) => command.run(context).await,
+            Self::Describe(command) => command.run(context).await,
+            Self::DescribeProducers(command) => command.run(context).await,
             Self::Produce(command) => command.run(context).await,
             Self::Consume(command) => command.run(context).await,
             Self::Commit(command) => command.run(context, Ending::Commit).await,
             Self::Abort(command) => command.run(context, Ending::Abort).await,
             Self::Status(command) => command.run(context).await,
             Self::Fence(command) => command.run(context).await,
+            Self::ForceTerminate(command) => command.run(context).await,
             Self::Topic(command) => command.run(context).await,
             Self::Demo if context.has_servers() => demo::run(context).await,
             Self::Demo => {

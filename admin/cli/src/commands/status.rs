@@ -1,7 +1,6 @@
 //! `fencepost status`.
 
 use std::collections::HashMap;
-use std::time::{SystemTime, UNIX_EPOCH};
 
 use anstyle::Style;
 use clap::Args;
@@ -75,8 +74,6 @@ fn describe(token: &Token, resolution: &Resolution) -> String {
 }
 
 fn document(token: &Token, resolution: &Resolution) -> Value {
-    let millis =
-        |time: SystemTime| time.duration_since(UNIX_EPOCH).ok().and_then(|since| u64::try_from(since.as_millis()).ok());
     let partitions = token.partitions().iter().zip(findings(token, resolution)).map(|(written, finding)| {
         json!({
             "topic": written.topic(),
@@ -95,7 +92,7 @@ fn document(token: &Token, resolution: &Resolution) -> Value {
     document["protocol"] = token.protocol().to_string().into();
     document["records"] = token.record_count().into();
     document["has_offsets"] = token.has_offsets().into();
-    document["prepared_at_ms"] = millis(token.prepared_at()).into();
-    document["expires_at_ms"] = millis(token.expires_at()).into();
+    document["prepared_at_ms"] = text::epoch_millis(token.prepared_at()).into();
+    document["expires_at_ms"] = text::epoch_millis(token.expires_at()).into();
     document
 }

@@ -1,5 +1,6 @@
 //! Results go to standard output, and everything else to standard error.
 
+mod progress;
 mod table;
 pub(crate) mod text;
 
@@ -10,6 +11,7 @@ use std::io::{self, Write};
 use anstyle::{AnsiColor, Style};
 use serde_json::Value;
 
+pub(crate) use progress::while_showing;
 pub(crate) use table::Table;
 
 use crate::failure::{Exit, Failure, Result};
@@ -47,7 +49,14 @@ impl Output {
 
     /// Prints the one JSON document, if JSON was asked for and nothing is printed yet.
     pub(crate) fn document_if_none(&self, document: &Value) {
-        if self.json && !self.used.get() {
+        if !self.used.get() {
+            self.document(document);
+        }
+    }
+
+    /// Prints a JSON document on a line of its own, if JSON was asked for.
+    pub(crate) fn document(&self, document: &Value) {
+        if self.json {
             self.raw(format!("{}\n", text::harmless_json(&document.to_string())).as_bytes());
         }
     }

@@ -1,6 +1,7 @@
 //! Names, commands, counts and times, as they are shown.
 
 use std::borrow::Cow;
+use std::fmt::Display;
 use std::time::{Duration, SystemTime};
 
 /// Whether a character can steer a terminal, or turn the text around it.
@@ -34,6 +35,49 @@ pub(crate) fn quoted(word: &str) -> Cow<'_, str> {
     }
     let octal = |character: char| character.to_string().bytes().map(|byte| format!("\\{byte:03o}")).collect();
     format!("$'{}'", escaping(&word.replace('\\', r"\\").replace('\'', r"\'"), octal)).into()
+}
+
+/// A flag and its value as arguments. A value that looks like a flag is joined to it.
+pub(crate) fn flag(name: &str, value: &str) -> Vec<String> {
+    if value.starts_with('-') { vec![format!("{name}={value}")] } else { vec![name.to_owned(), value.to_owned()] }
+}
+
+pub(crate) fn command_line(arguments: &[String]) -> String {
+    arguments.iter().fold("fencepost".to_owned(), |line, argument| line + " " + &quoted(argument))
+}
+
+/// A paragraph, escaped and indented, in lines that fit 80 columns where its words allow.
+pub(crate) fn wrapped(paragraph: &str, indent: usize) -> String {
+    let mut lines: Vec<String> = Vec::new();
+    for word in harmless(paragraph).split(' ') {
+        match lines.last_mut().filter(|line| line.len() + word.len() < 80) {
+            Some(line) => line.extend([" ", word]),
+            None => lines.push(format!("{:indent$}{word}", "")),
+        }
+    }
+    lines.join("\n")
+}
+
+/// Ordered partitions, such as `orders[0-2,7] refunds[1]`.
+pub(crate) fn partitions<'a>(partitions: impl Iterator<Item = (&'a str, i32)>) -> String {
+    let run = |run: &[(&str, i32)]| match run {
+        [(_, first), .., (_, last)] => format!("{first}-{last}"),
+        _ => run[0].1.to_string(),
+    };
+    let topic = |all: &[(&str, i32)]| {
+        let runs: Vec<_> = all.chunk_by(|a, b| a.1.checked_add(1) == Some(b.1)).map(run).collect();
+        format!("{}[{}]", all[0].0, runs.join(","))
+    };
+    let topics: Vec<_> = partitions.collect::<Vec<_>>().chunk_by(|a, b| a.0 == b.0).map(topic).collect();
+    if topics.is_empty() { "-".to_owned() } else { topics.join(" ") }
+}
+
+pub(crate) fn or_dash(value: Option<impl Display>) -> String {
+    value.map_or("-".to_owned(), |value| value.to_string())
+}
+
+pub(crate) fn epoch_millis(time: SystemTime) -> Option<u64> {
+    time.duration_since(SystemTime::UNIX_EPOCH).ok()?.as_millis().try_into().ok()
 }
 
 pub(crate) fn count(number: u64, noun: &str) -> String {
@@ -74,6 +118,11 @@ mod tests {
             let shell = std::process::Command::new("bash").args(["-c", &script]).output().unwrap();
             assert_eq!(String::from_utf8(shell.stdout).unwrap(), format!("<{word}>"));
         }
+    }
+
+    #[test]
+    fn partitions_are_listed_in_runs() {
+        assert_eq!(partitions([("a", 0), ("a", 1), ("a", 2), ("a", 7), ("b", 8)].into_iter()), "a[0-2,7] b[8]");
     }
 
     #[test]

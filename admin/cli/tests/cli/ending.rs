@@ -2,6 +2,8 @@
 
 use fencepost_harness::java::{Isolation, JavaProducer};
 use fencepost_harness::{Cluster, Flavor, Proxy, Wire, on_every_broker, unique};
+use fencepost_protocol::messages::create_topics::CreateTopicsRequest;
+use fencepost_protocol::messages::delete_topics::DeleteTopicsRequest;
 use fencepost_protocol::messages::end_txn::EndTxnRequest;
 use fencepost_protocol::messages::write_txn_markers::{
     WritableTxnMarker, WritableTxnMarkerTopic, WriteTxnMarkersRequest,
@@ -58,8 +60,18 @@ on_every_broker! {
     }
 
     async fn the_demo_shows_the_records_only_after_the_commit(cluster) {
-        let demo = run(cluster, &["demo", "--json"]).await.exits(0).json();
-        let seen = cluster.committed_values(demo["topic"].as_str().unwrap()).await;
+        let proxy = Proxy::start(cluster).await;
+        let (deletion, bootstrap) = (proxy.on::<DeleteTopicsRequest>().once().hold_request(), proxy.bootstrap());
+        let last_look = async {
+            let held = deletion.held().await;
+            let asked = proxy.seen::<CreateTopicsRequest>().remove(0).1.topics.remove(0).name;
+            let seen = cluster.committed_values(&asked).await;
+            held.release().await;
+            seen
+        };
+        let (demo, seen) = tokio::join!(run_at(&bootstrap, &["demo", "--json"], ""), last_look);
+        let demo = demo.exits(0).json();
+        run(cluster, &["consume", demo["topic"].as_str().unwrap()]).await.exits(1).says("does not exist");
         assert_eq!(seen.len(), 3);
         assert_eq!(demo["visible"], json!({ "prepared": [], "killed": [], "committed": seen, "repeated": seen }));
     }
