@@ -102,11 +102,9 @@ async fn a_fence_waits_out_concurrent_transactions_with_a_realistic_timeout() {
     assert_eq!(timeouts, [60_000; 4]);
 }
 
-#[tokio::test]
-async fn on_three_brokers_a_new_topic_is_known_to_all_and_each_id_has_its_own_result() {
-    let cluster = Cluster::builder(Flavor::V2).nodes(3).authorizer().set("transaction.max.timeout.ms", 30_000);
-    let cluster = cluster.start().await;
-    let (proxy, topic) = (Proxy::start(&cluster).await, unique("orders"));
+/// For three brokers with an authorizer, whose `transaction.max.timeout.ms` is under a minute.
+pub(crate) async fn a_new_topic_is_known_to_all_and_each_id_has_its_own_result(cluster: &Cluster) {
+    let (proxy, topic) = (Proxy::start(cluster).await, unique("orders"));
     let admin = admin(proxy.bootstrap()).await;
 
     let about_a_topic = |request: &MetadataRequest| request.topics.as_ref().is_some_and(|topics| !topics.is_empty());

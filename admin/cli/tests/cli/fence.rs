@@ -1,9 +1,96 @@
 //! `fence`.
 
-use fencepost_harness::{Cluster, Flavor, on_every_broker, unique};
+use std::time::Duration;
+
+use fencepost::{Admin, Client, ErrorKind};
+use fencepost_harness::java::Isolation;
+use fencepost_harness::{Cluster, Flavor, Proxy, RawProducer, on_every_broker, unique};
+use fencepost_protocol::messages::describe_transactions::DescribeTransactionsRequest;
+use fencepost_protocol::messages::fetch::FetchRequest;
+use fencepost_protocol::messages::find_coordinator::FindCoordinatorRequest;
+use fencepost_protocol::messages::init_producer_id::InitProducerIdRequest;
 use serde_json::json;
 
-use crate::program::{prepare, run};
+use crate::program::{prepare, run, run_at};
+
+/// Leaves one record in an open transaction.
+async fn open(cluster: &'static Cluster, id: String, topic: String, partition: i32) -> RawProducer {
+    let mut writer = RawProducer::init_with_timeout(&cluster.bootstrap(), &id, Duration::from_secs(900)).await;
+    writer.add_partition(&topic, partition).await.unwrap();
+    writer.produce(&topic, partition, &[&id]).await.unwrap();
+    writer
+}
+
+on_every_broker! {
+    [v2, v1, kafka39]
+    async fn a_prefix_ends_200_open_transactions_and_touches_no_other_id(cluster) {
+        let (topic, job, proxy) = (cluster.topic(4).await, unique("sink"), Proxy::start(cluster).await);
+        for wave in 0..10 {
+            let opening = (0..20).map(|slot| open(cluster, format!("{job}-{wave}-{slot}"), topic.clone(), slot % 4));
+            tokio::task::JoinSet::from_iter(opening).join_all().await;
+        }
+        let mut neighbour = open(cluster, format!("{job}x-0"), topic.clone(), 0).await;
+        let bootstrap = proxy.bootstrap();
+        let report = run_at(&bootstrap, &["stuck", "--topic", &topic, "--settle", "10ms"], "").await.exits(0).stdout;
+        assert!(report.contains("(200 ids)") && report.contains(&format!("fence --prefix {job}- ")), "{report}");
+        assert!(report.lines().count() < 30 && proxy.seen::<FetchRequest>().len() < 5, "{report}");
+
+        proxy.forget_seen();
+        let fenced = run_at(&bootstrap, &["fence", "--prefix", &format!("{job}-"), "--yes", "--json"], "").await;
+        let fenced = fenced.exits(0).json();
+        assert_eq!(fenced.as_array().unwrap().iter().filter(|row| row["fenced"] == true).count(), 200);
+        assert!(proxy.seen::<FindCoordinatorRequest>().len() < 5 && proxy.seen::<DescribeTransactionsRequest>().len() < 3);
+        neighbour.end(3, true).await.unwrap();
+        assert_eq!(cluster.committed_values(&topic).await, [neighbour.transactional_id]);
+    }
+
+    async fn a_mistyped_id_or_prefix_creates_nothing(cluster) {
+        let typo = unique("biling");
+        run(cluster, &["fence", &typo, "--yes"]).await.exits(1);
+        run(cluster, &["forceTerminateTransaction", "--transactionalId", &typo, "--yes"]).await.exits(1);
+        let by_prefix = run(cluster, &["fence", "--prefix", &typo, "--yes", "--json"]).await;
+        assert_eq!(by_prefix.exits(0).says("nothing was fenced").json(), json!([]));
+        run(cluster, &["fence", "--prefix", "", "--yes"]).await.exits(2);
+        assert_eq!(run(cluster, &["list", "--prefix", &typo, "--json"]).await.exits(0).json(), json!([]));
+    }
+
+    async fn an_older_token_leaves_the_newer_transaction_for_fence_to_end(cluster) {
+        let (topic, id) = (cluster.topic(1).await, unique("billing"));
+        let older = prepare(cluster, &topic, &id, "old\n").await;
+        run(cluster, &["commit", &older]).await.exits(0);
+        prepare(cluster, &topic, &id, "new\n").await;
+        cluster.write(&topic, ["after"]).await;
+        assert_eq!(run(cluster, &["commit", &older, "--json"]).await.exits(0).json()["outcome"], "committed");
+        assert_eq!(run(cluster, &["describe", &id, "--json"]).await.exits(0).json()[0]["state"], "Ongoing");
+        assert_eq!(cluster.read_values(&topic, Isolation::ReadCommitted).await, ["old"]);
+        run(cluster, &["forceTerminateTransaction", "--transactionalId", &id, "--yes"]).await.exits(0);
+        assert_eq!(cluster.read_values(&topic, Isolation::ReadCommitted).await, ["old", "after"]);
+    }
+}
+
+on_every_broker! {
+    async fn fencing_an_open_transaction_retries_until_its_abort_is_complete(cluster) {
+        let (topic, id, proxy) = (cluster.topic(1).await, unique("billing"), Proxy::start(cluster).await);
+        let mut writer = open(cluster, id.clone(), topic.clone(), 0).await;
+        cluster.write(&topic, ["after"]).await;
+        run_at(&proxy.bootstrap(), &["fence", &id, "--create", "--yes"], "").await.exits(0);
+        assert!(proxy.seen::<InitProducerIdRequest>().len() > 1);
+        assert_eq!(cluster.read_values(&topic, Isolation::ReadCommitted).await, ["after"]);
+        assert!(writer.end(3, true).await.is_err());
+    }
+}
+
+#[tokio::test]
+async fn the_library_fences_by_prefix_and_refuses_an_empty_one() {
+    let cluster = Cluster::shared(Flavor::V2).await;
+    let (topic, job) = (cluster.topic(1).await, unique("sink"));
+    let mut inside = open(cluster, format!("{job}-0"), topic.clone(), 0).await;
+    let mut outside = open(cluster, format!("{job}x"), topic.clone(), 0).await;
+    let admin = Admin::new(&Client::connect(cluster.bootstrap()).await.unwrap());
+    assert_eq!(admin.fence_prefix("").await.unwrap_err().kind(), ErrorKind::InvalidInput);
+    assert_eq!(admin.fence_prefix(&format!("{job}-")).await.unwrap().all().unwrap().len(), 1);
+    assert!(inside.end(3, true).await.is_err() && outside.end(3, true).await.is_ok());
+}
 
 on_every_broker! {
     async fn fencing_aborts_a_prepared_transaction(cluster) {
@@ -53,6 +140,7 @@ async fn kafka_2_8_needs_create_because_it_cannot_tell_whether_an_id_exists() {
     let (topic, id) = (cluster.topic(1).await, unique("billing"));
     let token = prepare(cluster, &topic, &id, "a\n").await;
     run(cluster, &["fence", &id, "--yes"]).await.exits(5).says("cannot tell whether").says("--create");
+    run(cluster, &["fence", "--prefix", &id, "--yes"]).await.exits(1).says("needs Kafka 3.0");
     run(cluster, &["commit", &token]).await.exits(0);
 }
 
