@@ -53,7 +53,8 @@ pub(crate) struct Describe;
 impl Admin {
     /// What each id's coordinator holds for it, or `None` for an id that was never used or has expired.
     ///
-    /// Brokers before 3.0 cannot answer, which is an error of kind [`Unsupported`](fencepost_client::ErrorKind::Unsupported).
+    /// Brokers before 3.0 cannot answer, which is an error of kind
+    /// [`Unsupported`](fencepost_client::ErrorKind::Unsupported).
     pub fn describe_transactions<I>(
         &self,
         ids: I,

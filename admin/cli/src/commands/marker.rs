@@ -68,7 +68,7 @@ impl Marker {
         context.output.result(text::harmless(&line), &document(&blocker, outcome));
         if matches!(blocker.verdict(), Verdict::UnmarkedCommit | Verdict::UnmarkedAbort) {
             output::warn(
-                "its coordinator may still wait for its own marker, and refuse the writer until it is restarted",
+                "if `describe` still shows the id waiting, it takes no writer until its coordinator is restarted",
             );
         }
         Ok(())
@@ -102,13 +102,14 @@ impl Marker {
         let owner = blocker.transactional_id().unwrap_or_default();
         if self.fence_owner {
             paragraphs.push(format!(
-                "First it {tense} fence {owner:?}. That stops its writer, and aborts what it has open elsewhere, even if \
-                 prepared."
+                "First it {tense} fence {owner:?}. That stops its writer, and aborts what it has open elsewhere, even \
+                 if prepared."
             ));
         } else if blocker.owner_can_interfere() {
             paragraphs.push(format!(
-                "If {owner:?} began writing to this partition in the milliseconds between the last check and the marker, \
-                 that transaction would be torn. To rule it out, add --fence-owner, which stops the writer."
+                "If {owner:?} began writing to this partition in the milliseconds between the last check and the \
+                 marker, that transaction would be torn. To rule it out, add --fence-owner, which stops the \
+                 writer."
             ));
         }
         paragraphs.iter().map(|paragraph| text::wrapped(paragraph, 0)).collect::<Vec<_>>().join("\n")

@@ -39,7 +39,8 @@ on_every_broker! {
         let fenced = run_at(&bootstrap, &["fence", "--prefix", &format!("{job}-"), "--yes", "--json"], "").await;
         let fenced = fenced.exits(0).json();
         assert_eq!(fenced.as_array().unwrap().iter().filter(|row| row["fenced"] == true).count(), 200);
-        assert!(proxy.seen::<FindCoordinatorRequest>().len() < 5 && proxy.seen::<DescribeTransactionsRequest>().len() < 3);
+        assert!(proxy.seen::<FindCoordinatorRequest>().len() < 5);
+        assert!(proxy.seen::<DescribeTransactionsRequest>().len() < 3);
         neighbour.end(3, true).await.unwrap();
         assert_eq!(cluster.committed_values(&topic).await, [neighbour.transactional_id]);
     }

@@ -20,7 +20,12 @@ on_every_broker! {
         RawProducer::init(&cluster.bootstrap(), &idle).await;
 
         let ongoing = run(cluster, &["list", "--prefix", &job, "--state", "ongoing", "--json"]).await.exits(0).json();
-        let row = json!({ "transactional_id": open, "producer_id": writer["producer_id"], "state": "Ongoing", "coordinator": 1 });
+        let row = json!({
+            "transactional_id": open,
+            "producer_id": writer["producer_id"],
+            "state": "Ongoing",
+            "coordinator": 1,
+        });
         assert_eq!(ongoing, json!([row]));
         assert_eq!(listed(cluster, &["--prefix", &job, "--duration-filter", "-1"]).await, [json!(open), json!(idle)]);
         assert_eq!(listed(cluster, &["--prefix", &job, "--duration-filter", "1"]).await, [json!(open)]);
@@ -35,10 +40,11 @@ on_every_broker! {
 
         let described = run(cluster, &["describe", "no-such-id", "--transactional-id", &open, "--json"]).await;
         let described = &described.exits(1).says("\"no-such-id\" does not exist").json()[0];
-        assert_eq!((&described["producer_epoch"], &described["timeout_ms"]), (&writer["producer_epoch"], &json!(900_000)));
+        assert_eq!(described["producer_epoch"], writer["producer_epoch"]);
+        assert_eq!(described["timeout_ms"], 900_000);
         assert_eq!(described["partitions"], json!([{ "topic": topic, "partition": 0 }]));
         let table = run(cluster, &["describe", &open, &idle]).await.exits(0).stdout;
-        assert!(table.contains(&format!("{topic}[0]")) && table.contains(" in 1") && table.contains("Empty"), "{table}");
+        assert!([&format!("{topic}[0]"), " in 1", "Empty"].iter().all(|cell| table.contains(cell)), "{table}");
         run(cluster, &["commit", &token]).await.exits(0);
     }
 }
@@ -56,7 +62,8 @@ on_every_broker! {
             let shown: Value = keys.map(|key| rows[0][key].clone()).into();
             assert_eq!((shown, &rows[1]), (json!([topic, 1, writer.producer_id, writer.epoch, 0, 1]), &Value::Null));
         }
-        run(cluster, &["describe-producers", "--topic", &topic, "--partition", "2"]).await.exits(1).says("no partition 2");
+        let beyond = ["describe-producers", "--topic", &topic, "--partition", "2"];
+        run(cluster, &beyond).await.exits(1).says("no partition 2");
         run(cluster, &["describe-producers", "--topic", "no-such-topic"]).await.exits(1).says("does not exist");
     }
 }

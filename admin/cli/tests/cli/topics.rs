@@ -4,14 +4,14 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use fencepost::{Admin, Client, ConfigChanges, ErrorKind, OffsetQuery};
 use fencepost_harness::java::{Isolation, NewRecord};
-use fencepost_harness::{Cluster, Flavor, Proxy, RawProducer, Wire, on_every_broker, unique};
+use fencepost_harness::{Cluster, Flavor, Proxy, Wire, on_every_broker, unique};
 use fencepost_protocol::ErrorCode;
 use fencepost_protocol::messages::create_partitions::CreatePartitionsRequest;
 use fencepost_protocol::messages::delete_topics::DeleteTopicsRequest;
 use serde_json::json;
 
 use crate::program::run;
-use crate::stuck::stage::commit_offset;
+use crate::stuck::stage::{commit_offset, writer};
 
 async fn admin(bootstrap: String) -> Admin {
     Admin::new(&Client::connect(bootstrap).await.unwrap())
@@ -57,7 +57,7 @@ on_every_broker! {
     async fn offsets_are_listed_and_records_deleted_with_a_result_for_each_partition(cluster) {
         let (topic, admin) = (cluster.topic(1).await, admin(cluster.bootstrap()).await);
         cluster.write(&topic, [1000, 2000, 3000].map(|time| NewRecord::new(time.to_string()).timestamp(time))).await;
-        let mut writer = RawProducer::init_with_timeout(&cluster.bootstrap(), &unique("open"), Duration::from_secs(900)).await;
+        let mut writer = writer(cluster, &unique("open")).await;
         writer.add_partition(&topic, 0).await.unwrap();
         writer.produce(&topic, 0, &["open"]).await.unwrap();
 
@@ -69,7 +69,8 @@ on_every_broker! {
         assert_eq!(cluster.read_values(&topic, Isolation::ReadCommitted).await, ["2000", "3000"]);
 
         let at = |millis| OffsetQuery::Time(UNIX_EPOCH + Duration::from_millis(millis));
-        let queries = [OffsetQuery::LogStart, at(2500), OffsetQuery::LastStable, OffsetQuery::HighWatermark, at(1 << 60)];
+        let queries =
+            [OffsetQuery::LogStart, at(2500), OffsetQuery::LastStable, OffsetQuery::HighWatermark, at(1 << 60)];
         for (query, offset) in queries.into_iter().zip([Some(1), Some(2), Some(3), Some(4), None]) {
             assert_eq!(admin.list_offsets([(&topic, 0)], query).await.all().unwrap(), [offset], "{query:?}");
         }

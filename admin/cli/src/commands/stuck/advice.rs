@@ -47,8 +47,8 @@ pub(in crate::commands) fn explanation(blocker: &Blocker) -> String {
     let ends = times_out(owner).map(|when| format!(" Left alone, it times out {when}.")).unwrap_or_default();
     match blocker.verdict() {
         Verdict::Hanging if *state == TransactionState::Empty => format!(
-            "Its owner has begun no transaction at epoch {epoch}, so no commit has covered these records and no timeout \
-             will end them."
+            "Its owner has begun no transaction at epoch {epoch}, so no commit has covered these records and no \
+             timeout will end them."
         ),
         Verdict::Hanging => "These records arrived after its owner's last transaction was aborted, so no commit has \
                              covered them and no timeout will end them."
@@ -60,8 +60,8 @@ pub(in crate::commands) fn explanation(blocker: &Blocker) -> String {
                                    coordinator's log says why; remove that cause first."
             .to_owned(),
         Verdict::Undecided => format!(
-            "Its owner ({state} at epoch {epoch}) does not list this partition, so no timeout will end it. Usually that \
-             is a write that arrived late, but a commit whose marker was lost looks the same."
+            "Its owner ({state} at epoch {epoch}) does not list this partition, so no timeout will end it. Usually \
+             that is a write that arrived late, but a commit whose marker was lost looks the same."
         ),
         Verdict::Adopted => format!(
             "Records of epoch {} were left open, and its owner's transaction at epoch {epoch} has taken them in: its \

@@ -4,6 +4,7 @@ pub(super) mod advice;
 mod report;
 mod rows;
 
+use std::collections::BTreeMap;
 use std::time::{Duration, SystemTime};
 
 use clap::{Args, value_parser};
@@ -78,11 +79,16 @@ impl Stuck {
             .output
             .result(self.report(context, &diagnosis, &blockers, open), &document(context, &diagnosis, &blockers));
         incomplete("scan", diagnosis.gaps())?;
-        match blockers.iter().filter(|blocker| self.needs_person(blocker)).count() {
-            0 => Ok(()),
-            1 => Err(Failure::new(Exit::NeedsPerson, "1 finding needs a person")),
-            count => Err(Failure::new(Exit::NeedsPerson, format!("{count} findings need a person"))),
+        // After a long report, this is the line that is still on the screen.
+        let mut verdicts = BTreeMap::new();
+        for blocker in blockers.iter().filter(|blocker| self.needs_person(blocker)) {
+            *verdicts.entry(blocker.verdict()).or_insert(0) += 1;
         }
+        if verdicts.is_empty() {
+            return Ok(());
+        }
+        let counts: Vec<_> = verdicts.iter().map(|(verdict, count)| format!("{count} {verdict}")).collect();
+        Err(Failure::new(Exit::NeedsPerson, format!("a person is needed: {}", counts.join(", "))))
     }
 
     async fn watch(&self, context: &Context<'_>, admin: &Admin, scan: Scan, open: Open) -> Result {
@@ -146,7 +152,11 @@ fn document(context: &Context<'_>, diagnosis: &Diagnosis, blockers: &[&Blocker])
         let choices =
             choices.map(|choice| json!({ "name": choice.name, "when": choice.when, "command": choice.arguments }));
         let markers = blocker.nearby_markers().iter().map(|marker| {
-            json!({ "offset": marker.offset(), "producer_epoch": marker.producer_epoch(), "committed": marker.is_commit() })
+            json!({
+                "offset": marker.offset(),
+                "producer_epoch": marker.producer_epoch(),
+                "committed": marker.is_commit(),
+            })
         });
         json!({
             "verdict": blocker.verdict().to_string(),

@@ -73,6 +73,9 @@ fn section(context: &Context<'_>, row: &Row<'_>, style: Style) -> String {
     }
     if matches!(first.verdict(), Verdict::Undecided | Verdict::NoOwner) {
         say(&markers(first));
+        if let Some(start) = first.owner().and_then(|owner| owner.started_at()) {
+            say(&format!("Its owner's latest transaction began {}.", text::moment(start)));
+        }
     }
 
     let mut offer = |when: &str, command: String| {

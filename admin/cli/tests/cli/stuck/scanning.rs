@@ -57,7 +57,8 @@ on_every_broker! {
     async fn eight_busy_writers_with_old_timestamps_give_no_finding_in_20_scans(cluster) {
         let (topic, client) = (cluster.topic(2).await, Client::connect(cluster.bootstrap()).await.unwrap());
         let commits = Arc::new(watch::Sender::new([0; 8]));
-        let _writers = JoinSet::from_iter((0..8).map(|index| keep_writing(client.clone(), topic.clone(), index, commits.clone())));
+        let writing = (0..8).map(|index| keep_writing(client.clone(), topic.clone(), index, commits.clone()));
+        let _writers = JoinSet::from_iter(writing);
         let two_more_each = async || {
             let (before, mut counts) = (*commits.borrow(), commits.subscribe());
             let progress = counts.wait_for(|now| now.iter().zip(before).all(|(now, before)| *now >= before + 2));

@@ -34,11 +34,11 @@ pub(super) async fn lax(flavor: Flavor) -> &'static Cluster {
 }
 
 /// A producer whose transactions outlast any test.
-pub(super) async fn writer(cluster: &Cluster, id: &str) -> RawProducer {
+pub(crate) async fn writer(cluster: &Cluster, id: &str) -> RawProducer {
     RawProducer::init_with_timeout(&cluster.bootstrap(), id, Duration::from_secs(900)).await
 }
 
-/// A topic whose one partition holds `before`, then `hung` at offset 1 from a transaction that never began, then `after`.
+/// A topic that holds `before`, then `hung` at offset 1 from a transaction that never began, then `after`.
 pub(super) async fn hang(cluster: &Cluster) -> (String, RawProducer) {
     let (topic, mut writer) = (cluster.topic(1).await, writer(cluster, &unique("billing")).await);
     cluster.write(&topic, ["before"]).await;

@@ -150,7 +150,8 @@ async fn unmarked(cluster: &Cluster, commit: bool) -> String {
     writer.add_partition(&topic, 0).await.unwrap();
     writer.produce(&topic, 0, &["x"]).await.unwrap();
     writer.end(3, commit).await.unwrap();
-    let refused = || async { cluster.log(1).lines().any(|line| line.contains(&topic) && line.contains("78 bytes")) };
+    let refused =
+        || async { cluster.log(1).contains(&format!("while sending txn marker for {}", writer.transactional_id)) };
     eventually("the marker to be refused", refused).await;
     topic
 }
