@@ -1,5 +1,7 @@
 //! Questions about the cluster that the patterns ask before they act. None changes anything.
 
+use std::time::Duration;
+
 use fencepost_client::seam::{Call, Compose, Coordinator, Internals, Route, side_by_side};
 use fencepost_client::{Client, Error, Result};
 use fencepost_protocol::ErrorCode;
@@ -7,7 +9,12 @@ use fencepost_protocol::messages::describe_configs::{
     DescribeConfigsRequest, DescribeConfigsResource, DescribeConfigsResponse,
 };
 use fencepost_protocol::messages::list_transactions::ListTransactionsRequest;
+use fencepost_protocol::messages::offset_commit::{
+    OffsetCommitRequest, OffsetCommitRequestPartition, OffsetCommitRequestTopic, OffsetCommitResponse,
+};
 use fencepost_protocol::messages::offset_fetch::{OffsetFetchRequest, OffsetFetchRequestTopic, OffsetFetchResponse};
+
+use crate::coordinator::Line;
 
 const TOPIC: i8 = 2;
 const BROKER: i8 = 4;
@@ -79,4 +86,29 @@ pub(crate) async fn open_transactions(client: &Client) -> Result<Vec<String>> {
         ids.extend(response.transaction_states.into_iter().map(|state| state.transactional_id));
     }
     Ok(ids)
+}
+
+/// A coordinator checks the right first, and then refuses a timeout of zero before it touches the id.
+pub(crate) async fn may_use_id(client: &Client, id: &str) -> Result<()> {
+    let line = Line::new(client, id)?;
+    match line.init(Duration::ZERO, None, line.deadline()).await {
+        Err(error) if error.code() != Some(ErrorCode::INVALID_TRANSACTION_TIMEOUT) => {
+            Err(error.during(format!("use the transactional id {id:?}")))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// A coordinator checks the right first, and then refuses an offset for a partition that cannot exist.
+pub(crate) async fn may_use_group(client: &Client, group: &str, topic: &str) -> Result<()> {
+    let nowhere = OffsetCommitRequestPartition::default().partition_index(i32::MAX);
+    let topics = vec![OffsetCommitRequestTopic::default().name(topic).partitions(vec![nowhere])];
+    let request = OffsetCommitRequest::default().group_id(group).topics(topics);
+    let denial = |response: &OffsetCommitResponse| {
+        let mut codes = response.topics.iter().flat_map(|topic| &topic.partitions).map(|partition| partition.error);
+        codes.find(|code| *code == ErrorCode::GROUP_AUTHORIZATION_FAILED).unwrap_or(ErrorCode::NONE)
+    };
+    let coordinator = Coordinator::of_group(group);
+    let asked = Call::new(client).versions(0..=9).ask(Route::Coordinator(&coordinator), &request, denial).await;
+    asked.map(drop).map_err(|error| error.during(format!("use the group {group:?}")))
 }

@@ -16,13 +16,16 @@ use tokio::time::Instant;
 
 use self::originals::Survey;
 use crate::coordinator::Decision;
-use crate::inquiry::{cleanup_policy, lowest_broker_setting, offset_metadata};
+use crate::inquiry::{cleanup_policy, lowest_broker_setting, may_use_group, may_use_id, offset_metadata};
+use crate::sink::ids::fence;
 use crate::{Finding, Resolution, Token, TransactionalProducer, resume};
 
 /// The metadata of a receipt. Any offset in its place is a receipt, whatever its format.
 const RECEIPT: &str = "fencepost-receipt 1";
 const ASSUMED_RETENTION: Duration = Duration::from_secs(24 * 3600);
 const ATTEMPTS: u32 = 12;
+/// Each of these takes a whole deadline.
+const UNANSWERED_ATTEMPTS: u32 = 3;
 
 /// Makes a prepared transaction's records visible exactly once, even if the broker has aborted it. Await the result.
 ///
@@ -34,9 +37,9 @@ const ATTEMPTS: u32 = 12;
 ///
 /// | The error | What happened |
 /// |---|---|
-/// | Kind `Lost` | Some records are no longer in the log. Nothing was published |
+/// | Kind `Lost` | Some records are no longer in the log. Nothing was published. With outcome `Unknown`, the proof of the abort went with them |
 /// | Kind `Refused` | It would not be safe: the token carries offsets, is too old, or names a compacted topic |
-/// | Outcome `Unknown` or `Torn` | The transaction is not proven aborted. Nothing was published |
+/// | Otherwise, outcome `Unknown` or `Torn` | The transaction is not proven aborted. Nothing was published |
 /// | Any other | Salvage again |
 ///
 /// It needs Write on the transactional id, and Read on the group, that are both named `{id}-salvage-{producer id}-{epoch}`,
@@ -86,8 +89,8 @@ enum Unsafe {
     ))]
     Offsets,
     #[snafu(display(
-        "it was prepared {} hours ago, and the receipt of an earlier salvage would have expired after {} \
-         (offsets.retention.minutes)", age.as_secs() / 3600, retention.as_secs() / 3600
+        "it was prepared {} minutes ago, and the receipt of an earlier salvage would have expired after {} \
+         (offsets.retention.minutes)", age.as_secs() / 60, retention.as_secs() / 60
     ))]
     TooOld { age: Duration, retention: Duration },
     #[snafu(display("topic {topic:?} is compacted, so an old value could replace a newer one"))]
@@ -112,15 +115,14 @@ impl Salvage {
     /// What a salvage would do now, with the same errors. It changes nothing.
     pub async fn dry_run(&self) -> Result<Salvaged> {
         let planned = async {
-            let resolution = resume(&self.client, &self.token).status().await?;
-            match resolution.outcome() {
-                Outcome::Committed | Outcome::Open => Ok(Salvaged::Committed),
-                _ if self.has_receipt(false).await? => Ok(Salvaged::AlreadyRepublished),
-                Outcome::Aborted => self.inspect().await.map(|_| Salvaged::Republished),
-                _ => Err(self.unproven(resolution.expect(Decision::Commit, None).unwrap_err()).await),
+            let status = resume(&self.client, &self.token).status().await?;
+            if status.outcome() == Outcome::Open {
+                return Ok(Salvaged::Committed);
             }
+            let Err(refusal) = status.expect(Decision::Commit, None) else { return Ok(Salvaged::Committed) };
+            Ok(self.plan(refusal).await?.map_or(Salvaged::AlreadyRepublished, |_| Salvaged::Republished))
         };
-        planned.await.map_err(|error| error.during(self.operation()))
+        planned.await.map_err(|error: Error| error.during(self.operation()))
     }
 
     async fn run(self) -> Result<Salvaged> {
@@ -130,36 +132,69 @@ impl Salvage {
             Err(error) if error.outcome().is_none() => return Err(error),
             Err(error) => error,
         };
-        self.after_refusal(refusal).await.map_err(|error| error.during(self.operation()))
+        let salvaged = match self.confirmed_plan(refusal).await {
+            Ok(Some(survey)) => self.republish(&survey).await,
+            done => done.map(|_| Salvaged::AlreadyRepublished),
+        };
+        salvaged.map_err(|error| error.during(self.operation()))
     }
 
-    async fn after_refusal(&self, refusal: Error) -> Result<Salvaged> {
+    /// What there is to copy after a commit was refused, or `None` if it has been copied. It changes nothing.
+    async fn plan(&self, refusal: Error) -> Result<Option<Survey>> {
         if self.has_receipt(false).await? {
-            return Ok(Salvaged::AlreadyRepublished);
+            return Ok(None);
         }
         if refusal.outcome() != Some(Outcome::Aborted) {
             return Err(self.unproven(refusal).await);
         }
-        let mut took = Instant::now();
-        let survey = self.inspect().await?;
+        self.inspect().await.map(Some)
+    }
+
+    /// As [`plan`](Self::plan), but a loss is final: a rival that read the records in time can no longer commit them.
+    pub(crate) async fn confirmed_plan(&self, refusal: Error) -> Result<Option<Survey>> {
+        match self.plan(refusal).await {
+            Err(lost) if lost.kind() == ErrorKind::Lost => {
+                fence(&self.client, &[self.name()]).await?;
+                if self.has_receipt(true).await? { Ok(None) } else { Err(lost) }
+            }
+            plan => plan,
+        }
+    }
+
+    async fn republish(&self, survey: &Survey) -> Result<Salvaged> {
+        let (runtime, mut unanswered) = (self.client.runtime(), 0);
         for attempt in 1.. {
-            let failure = match self.attempt(&survey).await {
-                Err(failure) if attempt < ATTEMPTS && is_rivalry(&failure) => failure,
-                Err(failure) => return Err(detached(failure)),
+            let started = Instant::now();
+            let failure = match self.attempt(survey).await {
                 Ok(salvaged) => return Ok(salvaged),
+                Err(failure) => failure,
             };
+            let in_doubt = failure.class() == ErrorClass::OutcomeUnknown;
+            unanswered += u32::from(in_doubt);
+            if attempt == ATTEMPTS || unanswered == UNANSWERED_ATTEMPTS || !(in_doubt || is_rivalry(&failure)) {
+                return Err(detached(failure));
+            }
             // Two salvagers fence each other until one pauses for longer than the other needs.
-            let first = took.elapsed().clamp(Duration::from_millis(50), Duration::from_secs(30));
-            let runtime = self.client.runtime();
+            let first = started.elapsed().clamp(Duration::from_millis(50), Duration::from_secs(10));
             let pause = Backoff::new(first, Duration::from_secs(600)).pause(attempt + 1, runtime.random());
             tracing::info!(%failure, ?pause, "salvaging again after a pause");
-            runtime.sleep_until(Instant::now() + pause).await;
-            took = Instant::now();
-            if self.has_receipt(false).await.map_err(|error| error.classed(ErrorClass::OutcomeUnknown))? {
+            let receipt = self.await_receipt(Instant::now() + pause).await;
+            if receipt.map_err(|error| error.classed(ErrorClass::OutcomeUnknown))? {
                 break;
             }
         }
         Ok(Salvaged::AlreadyRepublished)
+    }
+
+    /// Whether a receipt appears by that time.
+    async fn await_receipt(&self, until: Instant) -> Result<bool> {
+        while Instant::now() < until {
+            self.client.runtime().sleep_until(until.min(Instant::now() + Duration::from_secs(1))).await;
+            if self.has_receipt(false).await? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     /// The error for a transaction that is neither committed nor proven aborted.
@@ -170,10 +205,19 @@ impl Salvage {
         if !some_gone || status.likely() != Some(Outcome::Aborted) {
             return refusal;
         }
-        match originals::survey(&self.client, &self.token).await {
-            Err(lost) if lost.kind() == ErrorKind::Lost => lost.ended(status.outcome(), status),
+        match (originals::survey(&self.client, &self.token).await, status.clone().expect(Decision::Commit, None)) {
+            (Err(lost), Err(doubt)) if lost.kind() == ErrorKind::Lost => {
+                lost.because(doubt).ended(status.outcome(), status)
+            }
             _ => refusal,
         }
+    }
+
+    /// Fails if the principal may not write the copies' transaction or their receipt. It changes nothing.
+    pub(crate) async fn check_rights(&self) -> Result<()> {
+        let Some(first) = self.token.partitions().first() else { return Ok(()) };
+        may_use_id(&self.client, &self.name()).await?;
+        may_use_group(&self.client, &self.name(), first.topic()).await
     }
 
     /// Fails unless a republication would be safe and whole.
@@ -253,7 +297,7 @@ impl Salvage {
         )
     }
 
-    fn operation(&self) -> String {
+    pub(crate) fn operation(&self) -> String {
         format!("salvage transaction {:?}", self.token.transactional_id())
     }
 }
@@ -282,11 +326,10 @@ fn refused(reason: Unsafe) -> Error {
     Error::new(ErrorKind::Refused, reason)
 }
 
-/// Whether an attempt failed as it does when a rival takes the id, or left its own outcome open.
+/// Whether an attempt failed as it does when a rival takes the id.
 fn is_rivalry(failure: &Error) -> bool {
     let displaced = [ErrorCode::INVALID_PRODUCER_EPOCH, ErrorCode::INVALID_TXN_STATE, ErrorCode::TRANSACTION_ABORTABLE];
-    matches!(failure.class(), ErrorClass::Fenced | ErrorClass::OutcomeUnknown)
-        || failure.code().is_some_and(|code| displaced.contains(&code))
+    failure.class() == ErrorClass::Fenced || failure.code().is_some_and(|code| displaced.contains(&code))
 }
 
 #[derive(Debug, Snafu)]

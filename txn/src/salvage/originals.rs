@@ -6,6 +6,7 @@ use fencepost_protocol::records::{Batches, Decompressor, RawBatch, RecordError};
 use snafu::Snafu;
 use tokio::time::Instant;
 
+use crate::witness::POLLING;
 use crate::{Token, TokenPartition, Transaction};
 
 const FETCH_BYTES: usize = 1 << 20;
@@ -40,7 +41,8 @@ pub(super) async fn survey(client: &Client, token: &Token) -> Result<Survey> {
         let mut originals = Originals::open(client, token.0.identity, written).await?;
         while let Some(batch) = originals.next().await? {
             survey.bytes += batch.as_bytes().len() as u64;
-            survey.compression = Some(batch.compression().map_err(damaged)?);
+            let codec = batch.compression().map_err(damaged)?;
+            survey.compression = Some(codec).filter(|codec| *codec != Compression::None).or(survey.compression);
         }
         found.push(originals.found);
     }
@@ -107,29 +109,13 @@ impl<'a> Originals<'a> {
     }
 
     async fn next(&mut self) -> Result<Option<RawBatch>> {
-        let (Some(topic), Some((_, last))) = (&self.topic, self.written.offsets) else { return Ok(None) };
-        let (mut fetched_from, partition) = (None, self.written.partition);
+        let Some((_, last)) = self.written.offsets else { return Ok(None) };
         while self.position <= last {
             let Some(batch) = self.fetched.next().transpose().map_err(damaged)? else {
-                if fetched_from.replace(self.position) == Some(self.position) {
-                    break;
-                }
-                let (isolation, deadline) =
-                    (Isolation::ReadUncommitted, Instant::now() + self.client.settings().timeout);
-                match fetch_partition(self.client, (topic, partition), self.position, isolation, FETCH_BYTES, deadline)
-                    .await
-                {
-                    Err(error) if error.kind() == ErrorKind::OffsetOutOfRange => {
-                        let start =
-                            list_offsets(self.client, &[(topic, partition, EARLIEST)], isolation, deadline).await?;
-                        self.position = self.position.max(start[0]);
-                    }
-                    data => self.fetched = Batches::new(data?.records.unwrap_or_default()),
-                }
-                continue;
+                if self.fetch().await? { continue } else { break }
             };
             let is_new = batch.last_offset() >= self.position;
-            self.position = self.position.max(batch.last_offset() + 1);
+            self.position = self.position.max(batch.last_offset().saturating_add(1));
             let is_ours = (batch.producer_id(), batch.producer_epoch()) == (self.writer.id, self.writer.epoch);
             if is_new && is_ours && !batch.is_control() && batch.last_offset() <= last {
                 batch.verify_crc().map_err(damaged)?;
@@ -138,6 +124,47 @@ impl<'a> Originals<'a> {
             }
         }
         Ok(None)
+    }
+
+    /// Gets further, by new batches or by skipping what is deleted. `false` if this is no longer the log that had them.
+    async fn fetch(&mut self) -> Result<bool> {
+        let Some(topic) = &self.topic else { return Ok(false) };
+        let (client, partition, isolation) = (self.client, self.written.partition, Isolation::ReadUncommitted);
+        let deadline = Instant::now() + client.settings().timeout;
+        for round in 1.. {
+            let data = match fetch_partition(
+                client,
+                (topic, partition),
+                self.position,
+                isolation,
+                FETCH_BYTES,
+                deadline,
+            )
+            .await
+            {
+                _ if topic.id().zip(self.written.topic_id()).is_some_and(|(now, then)| now != then) => {
+                    return Ok(false);
+                }
+                Err(error) if error.kind() == ErrorKind::OffsetOutOfRange => {
+                    let start = list_offsets(client, &[(topic, partition, EARLIEST)], isolation, deadline).await?[0];
+                    return Ok(start > std::mem::replace(&mut self.position, start));
+                }
+                data => data?.records.unwrap_or_default(),
+            };
+            // A new leader answers with nothing until its high watermark has caught up, and that is no loss.
+            if Batches::new(data.clone()).any(|batch| batch.map_or(true, |batch| batch.last_offset() >= self.position))
+            {
+                self.fetched = Batches::new(data);
+                return Ok(true);
+            }
+            let again_at = Instant::now() + POLLING.pause(round, client.runtime().random());
+            if again_at >= deadline {
+                break;
+            }
+            client.runtime().sleep_until(again_at).await;
+        }
+        let operation = format!("read offset {} of partition {partition} of {:?}", self.position, topic.name());
+        Err(Error::timed_out(client.settings().timeout, None).during(operation))
     }
 }
 

@@ -1,6 +1,7 @@
 //! Ending the transactions that a restored checkpoint names.
 
-use fencepost_client::{Client, Error, Outcome, Result};
+use fencepost_client::seam::Compose;
+use fencepost_client::{Client, ErrorKind, Outcome, Result};
 
 use crate::salvage::Rules;
 use crate::{Salvage, Salvaged, Token, resume, salvage};
@@ -67,13 +68,26 @@ pub(super) async fn recover(client: &Client, tokens: &[Token], policy: OnAborted
             Err(refusal) => refusal,
         };
         if policy == OnAborted::Salvage {
-            recovered.extend(salvage_in_order(client, &tokens[index..], salvager).await?);
+            // This passes only for a transaction that is proven aborted, or that has a receipt.
+            let first = salvager(token);
+            first.confirmed_plan(refusal).await.map_err(|error| error.during(first.operation()))?;
+            abort_the_open(client, &tokens[index + 1..], &salvager).await?;
+            for token in &tokens[index..] {
+                match salvager(token).await? {
+                    Salvaged::Committed => recovered.committed.push(token.clone()),
+                    _ => recovered.salvaged.push(token.clone()),
+                }
+            }
             break;
         }
-        // An operator may have salvaged it since the recovery that failed on it.
-        if salvager(token).has_receipt(false).await.unwrap_or(false) {
+        // An operator may have salvaged it since the recovery that failed on it. These policies need no right to look.
+        let salvaged = match salvager(token).has_receipt(true).await {
+            Err(error) if error.kind() == ErrorKind::Denied => false,
+            found => found?,
+        };
+        if salvaged {
             recovered.salvaged.push(token.clone());
-        } else if policy == OnAborted::ReportLoss && is_aborted(&refusal) {
+        } else if policy == OnAborted::ReportLoss && refusal.outcome() == Some(Outcome::Aborted) {
             tracing::error!(error = %refusal, records = token.record_count(), "going on without a transaction's records");
             recovered.lost.push(token.clone());
         } else {
@@ -83,42 +97,31 @@ pub(super) async fn recover(client: &Client, tokens: &[Token], policy: OnAborted
     Ok(recovered)
 }
 
-/// The copies of the first go to the end of the log, so the later ones must be aborted and copied after them.
-async fn salvage_in_order<'a>(
+/// Copies go to the end of the log, so the transactions after a salvaged one must be aborted and copied too.
+async fn abort_the_open<'a>(
     client: &Client,
-    tokens: &'a [Token],
+    later: &'a [Token],
     salvager: impl Fn(&'a Token) -> Salvage,
-) -> Result<Recovered> {
+) -> Result<()> {
     // Nothing is aborted before it is certain that everything can be brought back.
     let mut open = Vec::new();
-    for token in tokens {
-        if resume(client, token).status().await?.outcome() == Outcome::Open {
-            salvager(token).inspect().await?;
-            open.push(token);
+    for token in later {
+        let (transaction, salvager) = (resume(client, token), salvager(token));
+        if transaction.status().await?.outcome() == Outcome::Open {
+            let possible = async { salvager.inspect().await.and(salvager.check_rights().await) };
+            possible.await.map_err(|error| error.during(salvager.operation()))?;
+            open.push(transaction);
         } else {
-            salvager(token).dry_run().await?;
+            // Its timeout is close behind that of the first, so its markers may be on their way.
+            transaction.wait_for_markers().await?;
+            salvager.dry_run().await?;
         }
     }
-    // The first may be open after all, if its commit only went unanswered. Then there is no order to restore.
-    if open.first() == tokens.first().as_ref() {
-        open.clear();
-    }
-    for token in open {
-        match resume(client, token).abort().await {
+    for transaction in open {
+        match transaction.abort().await {
             Err(error) if error.outcome() != Some(Outcome::Committed) => return Err(error),
             _ => {}
         }
     }
-    let mut recovered = Recovered::default();
-    for token in tokens {
-        match salvager(token).await? {
-            Salvaged::Committed => recovered.committed.push(token.clone()),
-            _ => recovered.salvaged.push(token.clone()),
-        }
-    }
-    Ok(recovered)
-}
-
-fn is_aborted(error: &Error) -> bool {
-    error.outcome().is_some_and(Outcome::is_aborted)
+    Ok(())
 }

@@ -12,6 +12,7 @@ use super::preflight::{self, READ, WRITE};
 use super::store::{Place, PositionStore};
 use super::{Boundary, SourceWriter};
 use crate::TransactionalProducer;
+use crate::inquiry::{may_use_group, may_use_id};
 
 /// The settings of a [`SourceWriter`], from [`SourceWriter::builder`].
 #[derive(Clone, Debug)]
@@ -93,7 +94,7 @@ impl SourceWriterBuilder {
         }
         let client = &self.client;
         let mut checks = vec![
-            preflight::transactional_id(client, &self.transactional_id()).await,
+            may_use_id(client, &self.transactional_id()).await,
             preflight::transaction_timeout(client, self.transaction_timeout).await,
         ];
         for topic in topics {
@@ -109,7 +110,7 @@ impl SourceWriterBuilder {
             }
             Place::Group { anchor } => {
                 checks.push(preflight::topic(client, anchor, &[READ]).await);
-                checks.push(preflight::group(client, &self.name, anchor).await);
+                checks.push(may_use_group(client, &self.name, anchor).await);
             }
         }
         checks.into_iter().filter_map(Result::err).collect()
@@ -127,10 +128,15 @@ impl SourceWriterBuilder {
     /// Fences this task's predecessor and every task that ran under another count, and then reads the positions.
     ///
     /// That read waits for the open transactions of other tasks, for up to the transaction timeout. It is safe to cancel.
+    /// A positions topic whose settings show that retention would delete positions is refused.
     pub async fn start(self) -> Result<SourceWriter> {
         self.check()?;
         let (Place::Topic(topic) | Place::Group { anchor: topic }) = &self.store.0;
-        self.client.topic(topic).await.map_err(|error| error.during(format!("start source {:?}", self.name)))?;
+        let starting = |error: Error| error.during(format!("start source {:?}", self.name));
+        self.client.topic(topic).await.map_err(starting)?;
+        if let Place::Topic(topic) = &self.store.0 {
+            preflight::compacted(&self.client, topic).await.map_err(starting)?;
+        }
         let builder = TransactionalProducer::builder(&self.client, self.transactional_id());
         let producer = builder.transaction_timeout(self.transaction_timeout).with_options(&self.options).init().await?;
         if let Place::Topic(topic) = &self.store.0 {

@@ -186,7 +186,7 @@ impl SourceWriter {
         self.check()?;
         (self.changes, self.since, self.records) = (Changes::new(), None, 0);
         match self.txn.take() {
-            Some(txn) => txn.abort().await.inspect_err(|error| self.trouble = is_fenced(error).then(|| error.clone())),
+            Some(txn) => txn.abort().await.inspect_err(|error| self.trouble = is_lasting(error).then(|| error.clone())),
             None => Ok(()),
         }
     }
@@ -259,13 +259,8 @@ fn apply(positions: &mut Positions, changes: Changes) {
     }
 }
 
-fn is_fenced(error: &Error) -> bool {
-    error.class() == ErrorClass::Fenced
-}
-
 /// Whether the committed positions that we hold may no longer be the true ones.
 fn is_lasting(error: &Error) -> bool {
-    is_fenced(error)
-        || error.class() == ErrorClass::OutcomeUnknown
+    matches!(error.class(), ErrorClass::Fenced | ErrorClass::OutcomeUnknown)
         || error.outcome().is_some_and(|outcome| !outcome.is_aborted())
 }

@@ -1,17 +1,12 @@
-//! Finds missing rights and bad settings, with requests that a broker checks and then refuses.
+//! Finds missing rights on topics, and bad settings.
 
 use std::time::Duration;
 
-use fencepost_client::seam::{Call, Compose, Coordinator, Route};
+use fencepost_client::seam::{Call, Compose, Route};
 use fencepost_client::{Client, Error, ErrorKind, Result};
-use fencepost_protocol::ErrorCode;
 use fencepost_protocol::messages::metadata::{MetadataRequest, MetadataRequestTopic};
-use fencepost_protocol::messages::offset_commit::{
-    OffsetCommitRequest, OffsetCommitRequestPartition, OffsetCommitRequestTopic, OffsetCommitResponse,
-};
 use snafu::Snafu;
 
-use crate::coordinator::Line;
 use crate::inquiry::{cleanup_policy, lowest_broker_setting};
 
 /// A right on a topic, and its bit among Kafka's authorized operations.
@@ -52,7 +47,7 @@ pub(super) async fn compacted(client: &Client, topic: &str) -> Result<()> {
         Ok((true, false)) => Ok(()),
         Ok(_) => Err(Error::new(ErrorKind::InvalidInput, Problem::NotCompacted { topic: topic.to_owned() })),
         // Running needs no right to read settings, so its lack is no problem.
-        Err(error) if error.kind() == ErrorKind::Denied => Ok(()),
+        Err(error) if matches!(error.kind(), ErrorKind::Denied | ErrorKind::Unsupported) => Ok(()),
         Err(error) => Err(error),
     }
 }
@@ -64,29 +59,4 @@ pub(super) async fn transaction_timeout(client: &Client, ours: Duration) -> Resu
         }
         _ => Ok(()),
     }
-}
-
-/// A coordinator checks the right first, and then refuses a timeout of zero before it touches the id.
-pub(super) async fn transactional_id(client: &Client, id: &str) -> Result<()> {
-    let line = Line::new(client, id)?;
-    match line.init(Duration::ZERO, None, line.deadline()).await {
-        Err(error) if error.code() != Some(ErrorCode::INVALID_TRANSACTION_TIMEOUT) => {
-            Err(error.during(format!("use the transactional id {id:?}")))
-        }
-        _ => Ok(()),
-    }
-}
-
-/// A coordinator checks the right first, and then refuses an offset for a partition that cannot exist.
-pub(super) async fn group(client: &Client, group: &str, topic: &str) -> Result<()> {
-    let nowhere = OffsetCommitRequestPartition::default().partition_index(i32::MAX);
-    let topics = vec![OffsetCommitRequestTopic::default().name(topic).partitions(vec![nowhere])];
-    let request = OffsetCommitRequest::default().group_id(group).topics(topics);
-    let denial = |response: &OffsetCommitResponse| {
-        let mut codes = response.topics.iter().flat_map(|topic| &topic.partitions).map(|partition| partition.error);
-        codes.find(|code| *code == ErrorCode::GROUP_AUTHORIZATION_FAILED).unwrap_or(ErrorCode::NONE)
-    };
-    let coordinator = Coordinator::of_group(group);
-    let asked = Call::new(client).versions(0..=9).ask(Route::Coordinator(&coordinator), &request, denial).await;
-    asked.map(drop).map_err(|error| error.during(format!("use the group {group:?}")))
 }

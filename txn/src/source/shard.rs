@@ -60,11 +60,16 @@ enum Trouble {
     Foreign { key: String },
     #[snafu(display("the number {} is not usable", u64::MAX))]
     LastNumber,
+    #[snafu(display("the writer has records or positions that are not committed; commit or abort them first"))]
+    Uncommitted,
 }
 
 impl SequencedShard {
     /// The shard that has the number of the writer's task. It goes on from the number that is committed.
     pub fn new(writer: SourceWriter) -> Result<Self> {
+        if writer.since.is_some() {
+            return Err(Error::new(ErrorKind::InvalidInput, Trouble::Uncommitted));
+        }
         let key = format!("shard-{}", writer.settings.task.0);
         let next = writer.position(&key).map_or(Some(0), |digits| str::from_utf8(digits).ok()?.parse().ok());
         let next = next.ok_or_else(|| Error::new(ErrorKind::InvalidInput, Trouble::Foreign { key: key.clone() }))?;
@@ -137,9 +142,9 @@ impl SequencedShard {
         Ok(records)
     }
 
-    /// Drops the records written since the last commit, which must then be offered again.
+    /// Drops the records written since the last commit, and the early ones. All must be offered again.
     pub async fn abort(&mut self) -> Result<()> {
-        self.next = self.committed;
+        (self.next, self.early, self.early_bytes) = (self.committed, BTreeMap::new(), 0);
         self.writer.abort().await
     }
 
