@@ -91,7 +91,12 @@ impl End {
             Ending::Commit => transaction.commit().await,
             Ending::Abort => transaction.abort().await,
         };
+        let aborted = result.as_ref().is_err_and(|error| error.outcome() == Some(Outcome::Aborted));
         report(context, id, result).map_err(|failure| match failure.exit {
+            _ if aborted && !token.has_offsets() => {
+                let operand = if argument.starts_with('@') { argument.to_owned() } else { token.to_string() };
+                failure.hint(format!("to republish its records from the log: {}", context.command("salvage", &operand)))
+            }
             Exit::Unknown => failure.hint("running this again is safe, and may settle it"),
             _ => failure,
         })?;

@@ -11,6 +11,7 @@ mod marker;
 mod produce;
 mod producers;
 mod resolution;
+mod salvage;
 mod sandbox;
 mod status;
 mod stuck;
@@ -51,6 +52,9 @@ pub(crate) enum Command {
     /// Abort a transaction that another process left open, or that hangs
     #[command(after_help = end::ABORT_EXAMPLES)]
     Abort(end::End),
+    /// Republish, exactly once, a prepared transaction that the broker has aborted
+    #[command(after_help = salvage::EXAMPLES)]
+    Salvage(salvage::Salvage),
     /// Show what a token holds and what became of its transaction
     #[command(after_help = status::EXAMPLES)]
     Status(status::Status),
@@ -89,6 +93,7 @@ impl Command {
             Self::Consume(command) => command.run(context).await,
             Self::Commit(command) => command.run(context, Ending::Commit).await,
             Self::Abort(command) => command.run(context, Ending::Abort).await,
+            Self::Salvage(command) => command.run(context).await,
             Self::Status(command) => command.run(context).await,
             Self::Fence(command) => command.run(context).await,
             Self::ForceTerminate(command) => command.run(context).await,

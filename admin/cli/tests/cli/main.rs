@@ -8,6 +8,8 @@ mod fence;
 mod looking;
 mod produce_and_consume;
 mod program;
+mod resumable;
+mod salvage;
 mod security;
 mod stuck;
 mod topics;

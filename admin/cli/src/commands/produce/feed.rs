@@ -73,31 +73,11 @@ impl Shape {
         tally: &mut Tally,
         send: impl AsyncFn(Record<'_>) -> fencepost::Result<Delivery>,
     ) -> Result {
-        let common: Vec<_> = self.header.iter().map(|(key, value)| Header::new(key, value.as_bytes())).collect();
+        let common = self.common_headers();
         while tally.keep_up().await
             && let Some((number, line)) = lines.next().await?
         {
-            let bad = |problem: String| Failure::new(Exit::BadInput, problem).at_line(number);
-            let sent = match self.format {
-                Format::Text => match self.split(line).map_err(bad)? {
-                    Some(record) => send(self.placed(record.headers(&common), None)).await,
-                    None => continue,
-                },
-                Format::Json if line.trim_ascii().is_empty() => continue,
-                Format::Json => {
-                    let expected = r#"each line is one object, such as {"key": "k", "value": "v"}"#;
-                    let parsed = Parsed::from_line(line).map_err(|problem| bad(problem).hint(expected))?;
-                    let own =
-                        parsed.headers.iter().flatten().map(|header| {
-                            Some(Header::from_parts(header.key.0.as_deref()?, header.value.0.as_deref()))
-                        });
-                    let headers: Option<Vec<_>> = own.chain(common.iter().copied().map(Some)).collect();
-                    let headers = headers.ok_or_else(|| bad("a header's key is null".to_owned()))?;
-                    let record = Record::from_parts(parsed.key.0.as_deref(), parsed.value.0.as_deref());
-                    let record = parsed.timestamp.map_or(record, |timestamp| record.timestamp(timestamp));
-                    send(self.placed(record.headers(&headers), parsed.partition)).await
-                }
-            };
+            let Some(sent) = self.send_line(number, line, &common, &send).await? else { continue };
             match sent {
                 Ok(delivery) => tally.pending.push_back((number, delivery)),
                 Err(error) if is_bystander(&error) => {
@@ -108,6 +88,43 @@ impl Shape {
             }
         }
         Ok(())
+    }
+
+    pub(super) fn common_headers(&self) -> Vec<Header<'_>> {
+        self.header.iter().map(|(key, value)| Header::new(key, value.as_bytes())).collect()
+    }
+
+    /// What `send` makes of the line's record, if the line has one.
+    pub(super) async fn send_line<T>(
+        &self,
+        number: u64,
+        line: &[u8],
+        common: &[Header<'_>],
+        send: impl AsyncFnOnce(Record<'_>) -> T,
+    ) -> Result<Option<T>> {
+        let bad = |problem: String| Failure::new(Exit::BadInput, problem).at_line(number);
+        let sent = match self.format {
+            Format::Text => match self.split(line).map_err(bad)? {
+                Some(record) => send(self.placed(record.headers(common), None)).await,
+                None => return Ok(None),
+            },
+            Format::Json if line.trim_ascii().is_empty() => return Ok(None),
+            Format::Json => {
+                let expected = r#"each line is one object, such as {"key": "k", "value": "v"}"#;
+                let parsed = Parsed::from_line(line).map_err(|problem| bad(problem).hint(expected))?;
+                let own = parsed
+                    .headers
+                    .iter()
+                    .flatten()
+                    .map(|header| Some(Header::from_parts(header.key.0.as_deref()?, header.value.0.as_deref())));
+                let headers: Option<Vec<_>> = own.chain(common.iter().copied().map(Some)).collect();
+                let headers = headers.ok_or_else(|| bad("a header's key is null".to_owned()))?;
+                let record = Record::from_parts(parsed.key.0.as_deref(), parsed.value.0.as_deref());
+                let record = parsed.timestamp.map_or(record, |timestamp| record.timestamp(timestamp));
+                send(self.placed(record.headers(&headers), parsed.partition)).await
+            }
+        };
+        Ok(Some(sent))
     }
 
     /// A blank line is an empty value, but where lines have keys it is no record at all.

@@ -6,6 +6,7 @@ use std::path::Path;
 
 use tokio::sync::mpsc;
 
+use super::progress::Progress;
 use crate::failure::{Exit, Failure, Result};
 
 const CHUNK: usize = 64 << 10;
@@ -17,8 +18,8 @@ pub(super) struct Lines {
     start: usize,
     /// Up to here the buffer has no line feed after `start`.
     searched: usize,
-    /// The number of the last line returned.
-    number: u64,
+    /// Up to the end of the last line returned.
+    progress: Progress,
     limit: usize,
 }
 
@@ -26,9 +27,21 @@ impl Lines {
     /// Reads a file, or else standard input. A line of more than `limit` bytes is an error.
     pub(super) fn open(path: Option<&Path>, limit: usize) -> Result<Self> {
         let Some(path) = path.filter(|path| *path != Path::new("-")) else { return Ok(Self::new(io::stdin(), limit)) };
-        let file = if path.is_dir() { Err(io::ErrorKind::IsADirectory.into()) } else { File::open(path) };
-        let file = file.map_err(|error| Failure::new(Exit::BadInput, format!("cannot read {path:?}: {error}")))?;
-        Ok(Self::new(file, limit))
+        Ok(Self::new(open_file(path)?, limit))
+    }
+
+    /// Goes on in a file of which this much has been read.
+    pub(super) fn after(file: File, limit: usize, progress: Progress) -> Self {
+        Self { progress, ..Self::new(file, limit) }
+    }
+
+    pub(super) fn progress(&self) -> Progress {
+        self.progress
+    }
+
+    /// Takes the line ending that the last line lacked, if it has come. `false` if anything else has.
+    pub(super) async fn end_the_line(&mut self) -> Result<bool> {
+        Ok(!self.progress.is_mid_line || self.next().await?.is_none_or(|(_, rest)| rest.is_empty()))
     }
 
     fn new(mut source: impl Read + Send + 'static, limit: usize) -> Self {
@@ -48,7 +61,7 @@ impl Lines {
                 }
             }
         });
-        Self { chunks, buffer: Vec::new(), start: 0, searched: 0, number: 0, limit }
+        Self { chunks, buffer: Vec::new(), start: 0, searched: 0, progress: Progress::default(), limit }
     }
 
     /// The next line and its number, without its LF or CRLF. Cancelling loses nothing.
@@ -60,29 +73,35 @@ impl Lines {
             if self.searched - self.start > self.limit {
                 let problem =
                     "it is too large for one record; max.request.size and the topic's max.message.bytes set the limit";
-                return Err(bad(self.number, problem.to_owned()));
+                return Err(bad(self.progress.lines, problem.to_owned()));
             }
             if found.is_some() {
                 break (self.searched, true);
             }
             let Some(chunk) = self.chunks.recv().await else { break (self.searched, false) };
-            let chunk = chunk.map_err(|error| bad(self.number, format!("cannot read it: {error}")))?;
+            let chunk = chunk.map_err(|error| bad(self.progress.lines, format!("cannot read it: {error}")))?;
             self.buffer.drain(..self.start);
             (self.searched, self.start) = (self.searched - self.start, 0);
             self.buffer.extend_from_slice(&chunk);
         };
         let mut line = &self.buffer[self.start..end];
-        self.start = end + usize::from(terminated);
+        let raw = &self.buffer[self.start..end + usize::from(terminated)];
+        self.start += raw.len();
         self.searched = self.start;
-        if self.number == 0 {
+        if self.progress.lines == 0 {
             line = first_line(line, terminated).map_err(|problem| bad(0, problem.to_owned()))?;
         }
         if line.is_empty() && !terminated {
             return Ok(None);
         }
-        self.number += 1;
-        Ok(Some((self.number, line.strip_suffix(b"\r").unwrap_or(line))))
+        self.progress.advance(raw);
+        Ok(Some((self.progress.lines, line.strip_suffix(b"\r").unwrap_or(line))))
     }
+}
+
+pub(super) fn open_file(path: &Path) -> Result<File> {
+    let file = if path.is_dir() { Err(io::ErrorKind::IsADirectory.into()) } else { File::open(path) };
+    file.map_err(|error| Failure::new(Exit::BadInput, format!("cannot read {path:?}: {error}")))
 }
 
 /// Drops a byte order mark, and refuses the text formats whose lines would be split in the wrong places.

@@ -3,13 +3,15 @@
 mod feed;
 mod interrupts;
 mod lines;
+mod progress;
+mod resumable;
 mod transactional;
 
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::Args;
 use clap::builder::NonEmptyStringValueParser;
+use clap::{Args, value_parser};
 use fencepost::{Client, Compression, Producer, Topic};
 use serde_json::json;
 
@@ -25,7 +27,8 @@ pub(super) const EXAMPLES: &str = "\
 Examples:
   fencepost produce orders orders.txt --key-separator :
   fencepost produce orders orders.txt --transactional-id import-7
-  fencepost produce orders orders.txt --transactional-id import-7 --prepare > token";
+  fencepost produce orders orders.txt --transactional-id import-7 --prepare > token
+  fencepost produce orders orders.txt --transactional-id import-7 --resumable";
 
 /// The producer's own default for `max.request.size`.
 const RECORD_BYTES: usize = 1 << 20;
@@ -50,6 +53,12 @@ pub(crate) struct Produce {
     /// Leave the transaction open, and print the token that commits it
     #[arg(long, requires = "transactional_id")]
     prepare: bool,
+    /// Commit in parts, with the place in FILE: after any failure the same command goes on, and each line lands once
+    #[arg(long, requires = "transactional_id", conflicts_with = "prepare")]
+    resumable: bool,
+    /// The lines of each part [default: 10000]
+    #[arg(long, value_name = "N", requires = "resumable", value_parser = value_parser!(u64).range(1..))]
+    commit_every: Option<u64>,
 }
 
 impl Produce {
@@ -63,7 +72,20 @@ impl Produce {
             );
         }
         let limit = self.shape.line_limit(context.config.max_record_bytes().unwrap_or(RECORD_BYTES));
+        if let (Some(id), true) = (&self.transactional_id, self.resumable) {
+            let file = resumable::open(self.file.as_deref())?;
+            let (client, topic) = self.connect(context).await?;
+            return self.resumably(context, (&client, &topic), id, (file, limit)).await;
+        }
         let lines = Lines::open(self.file.as_deref(), limit)?;
+        let (client, topic) = self.connect(context).await?;
+        match &self.transactional_id {
+            Some(id) => self.in_transaction(context, &client, &topic, id, lines).await,
+            None => self.plainly(context, &client, &topic, lines).await,
+        }
+    }
+
+    async fn connect(&self, context: &Context<'_>) -> Result<(Client, Topic)> {
         let client = context.connect().await?;
         let topic = context.topic(&client, &self.topic).await?;
         if let Some(partition) = self.shape.partition.filter(|partition| *partition >= topic.partition_count()) {
@@ -71,10 +93,7 @@ impl Produce {
             let message = format!("topic {name:?} has no partition {partition}: it has {count}, numbered from 0");
             return Err(Failure::new(Exit::Failed, message));
         }
-        match &self.transactional_id {
-            Some(id) => self.in_transaction(context, &client, &topic, id, lines).await,
-            None => self.plainly(context, &client, &topic, lines).await,
-        }
+        Ok((client, topic))
     }
 
     async fn plainly(&self, context: &Context<'_>, client: &Client, topic: &Topic, mut lines: Lines) -> Result {

@@ -1,0 +1,151 @@
+//! `fencepost produce --resumable`: the place in the file commits with the records.
+
+use std::fs::File;
+use std::path::Path;
+
+use fencepost::{Client, ErrorKind, PositionStore, SourceWriter, Topic};
+use serde_json::json;
+
+use super::Produce;
+use super::interrupts::Interrupts;
+use super::lines::{self, Lines};
+use super::progress::Progress;
+use crate::context::Context;
+use crate::failure::{Exit, Failure, Result};
+use crate::output::{self, text};
+
+/// The key of the position. It is part of the stored format.
+const POSITION: &str = "file";
+const LINES_PER_COMMIT: u64 = 10_000;
+
+/// Only a regular file gives the same bytes when it is read again.
+pub(super) fn open(path: Option<&Path>) -> Result<File> {
+    match path.filter(|path| *path != Path::new("-") && (path.is_file() || !path.exists())) {
+        Some(path) => lines::open_file(path),
+        None => Err(Failure::new(Exit::BadInput, "--resumable needs a FILE that can be read again, not a pipe")),
+    }
+}
+
+impl Produce {
+    pub(super) async fn resumably(
+        &self,
+        context: &Context<'_>,
+        (client, topic): (&Client, &Topic),
+        id: &str,
+        (file, limit): (File, usize),
+    ) -> Result {
+        let mut writer = self.start(context, client, topic, id).await?;
+        let loaded = stored_progress(&writer)?;
+        let mut lines = pass_over(file, limit, loaded).await?;
+
+        let mut interrupts = Interrupts::catch()?;
+        let result = interrupts.during(self.load(&mut writer, topic, &mut lines)).await.flatten();
+        let (records, committed) = (writer.transaction_sizes().total, stored_progress(&writer)?.lines);
+        let closed = interrupts.during(writer.close()).await.and_then(|closed| Ok(closed?));
+        closed.unwrap_or_else(|failure| output::warn(failure.message));
+
+        let mut document =
+            json!({ "topic": topic.name(), "records": records, "lines": committed, "skipped": loaded.lines });
+        if let Err(mut failure) = result {
+            document["error"] = failure.message.as_str().into();
+            context.output.document_if_none(&document);
+            // An aborted part needs no person, since the next run writes it again.
+            failure.exit = if failure.exit == Exit::NeedsPerson { Exit::Failed } else { failure.exit };
+            let state =
+                format!("committed: at least {}; the same command goes on from there", text::count(committed, "line"));
+            return Err(failure.hint(state));
+        }
+        if lines.progress().is_mid_line {
+            output::warn("the last line has no line feed; it is loaded as it is, and the file is refused if it grows");
+        }
+        let mut line = format!("committed {} to {:?}", text::count(records, "record"), topic.name());
+        if loaded.lines > 0 {
+            line += &format!(", after {} loaded earlier", text::count(loaded.lines, "line"));
+        }
+        context.output.result(line, &document);
+        Ok(())
+    }
+
+    async fn start(&self, context: &Context<'_>, client: &Client, topic: &Topic, id: &str) -> Result<SourceWriter> {
+        let builder = SourceWriter::builder(client, id, PositionStore::group(topic.name()));
+        let mut builder = builder.delivery_timeout(context.timeout()).config(&context.config);
+        if let Some(timeout) = self.transaction_timeout {
+            builder = builder.transaction_timeout(timeout);
+        }
+        if let Some(codec) = self.compression {
+            builder = builder.compression(codec);
+        }
+        builder.start().await.map_err(|error| match error.kind() {
+            ErrorKind::InvalidToken => foreign(&error.to_string()),
+            _ => error.into(),
+        })
+    }
+
+    async fn load(&self, writer: &mut SourceWriter, topic: &Topic, lines: &mut Lines) -> Result {
+        let (headers, every) = (self.shape.common_headers(), self.commit_every.unwrap_or(LINES_PER_COMMIT));
+        loop {
+            let first = lines.progress().lines + 1;
+            let mut ended = false;
+            for _ in 0..every {
+                let Some((number, line)) = lines.next().await? else {
+                    ended = true;
+                    break;
+                };
+                let sent =
+                    self.shape.send_line(number, line, &headers, async |record| writer.send(topic, record).await);
+                sent.await?.transpose().map_err(|error| blame(first, number, error))?;
+            }
+            // With nothing new this still starts the position's retention anew.
+            writer.set_position(POSITION, lines.progress().to_string());
+            writer.commit().await.map_err(|error| blame(first, lines.progress().lines, error))?;
+            if ended {
+                return Ok(());
+            }
+        }
+    }
+}
+
+fn stored_progress(writer: &SourceWriter) -> Result<Progress> {
+    match writer.positions().collect::<Vec<_>>()[..] {
+        [] => Some(Progress::default()),
+        [(POSITION, position)] => Progress::parse(position),
+        _ => None,
+    }
+    .ok_or_else(|| foreign("its position is not one that this release can read"))
+}
+
+fn foreign(why: &str) -> Failure {
+    Failure::new(Exit::Refused, format!("the group that has this id's name belongs to something else: {why}"))
+        .hint("choose another --transactional-id")
+}
+
+/// The lines after those that are loaded, if the file still begins with these.
+async fn pass_over(mut file: File, limit: usize, loaded: Progress) -> Result<Lines> {
+    let changed = |how: &str| {
+        Failure::new(
+            Exit::Refused,
+            format!("the file has changed since this id loaded {}: {how}", text::count(loaded.lines, "line")),
+        )
+        .hint("restore that part, or give another --transactional-id to load all of the file anew")
+    };
+    let reading = tokio::task::spawn_blocking(move || loaded.is_start_of(&mut file).map(|same| same.then_some(file)));
+    let file = reading.await.map_err(std::io::Error::other).flatten();
+    let file = file.map_err(|error| Failure::new(Exit::BadInput, format!("cannot read the file: {error}")))?;
+    let mut lines = Lines::after(file.ok_or_else(|| changed("it no longer begins with them"))?, limit, loaded);
+    if !lines.end_the_line().await? {
+        return Err(changed("the last of them had no line feed, and has grown"));
+    }
+    Ok(lines)
+}
+
+/// Any record of a transaction can fail it, at any later line.
+fn blame(first: u64, last: u64, error: fencepost::Error) -> Failure {
+    let too_large = std::iter::successors(Some(&error), |error| error.last_cause())
+        .any(|error| error.kind() == ErrorKind::TooLarge);
+    let mut failure = Failure::from(error);
+    failure.exit = if too_large { Exit::BadInput } else { failure.exit };
+    if first <= last {
+        failure.message = format!("lines {first} to {last}: {}", failure.message);
+    }
+    failure
+}

@@ -1,0 +1,75 @@
+//! `salvage`.
+
+use fencepost_harness::java::Isolation;
+use fencepost_harness::{Cluster, Flavor, on_every_broker, unique};
+use serde_json::json;
+
+use crate::program::{Scratch, feed, prepare, run};
+
+async fn aborted(cluster: &Cluster, topic: &str, lines: &str) -> String {
+    let arguments = ["produce", topic, "--key-separator", ":", "--transactional-id", &unique("billing"), "--prepare"];
+    let token = feed(cluster, &arguments, lines).await.exits(0).stdout;
+    run(cluster, &["abort", &token, "--yes"]).await.exits(0);
+    token
+}
+
+on_every_broker! {
+    [v2, v1, kafka39]
+    async fn a_failed_commit_suggests_the_salvage_that_republishes_once(cluster) {
+        let (topic, id) = (cluster.topic(1).await, unique("billing"));
+        let file = Scratch::new(prepare(cluster, &topic, &id, "a\nb\n").await);
+        let token = format!("@{}", file.path());
+        run(cluster, &["fence", &id, "--yes"]).await.exits(0);
+        run(cluster, &["commit", &token]).await.exits(3).says(&format!(" salvage {token}"));
+
+        let unasked = run(cluster, &["salvage", &token]).await.exits(5);
+        unasked.says("republish the aborted").says("on purpose").says("--yes");
+        let planned = run(cluster, &["salvage", &token, "--dry-run", "--json"]).await.exits(0).json();
+        assert_eq!(planned, json!({ "transactional_id": id, "outcome": "salvaged", "records": 2, "dry_run": true }));
+        assert!(cluster.committed(&topic).await.is_empty());
+
+        for outcome in ["salvaged", "already-salvaged"] {
+            let done = run(cluster, &["salvage", &token, "--yes", "--json"]).await.exits(0).json();
+            assert_eq!(done, json!({ "transactional_id": id, "outcome": outcome, "records": 2 }));
+            assert_eq!(cluster.read_values(&topic, Isolation::ReadCommitted).await, ["a", "b"]);
+        }
+    }
+}
+
+#[tokio::test]
+async fn an_open_transaction_is_committed_and_one_without_proof_exits_4() {
+    let cluster = Cluster::shared(Flavor::V2).await;
+    let (topic, id) = (cluster.topic(1).await, unique("billing"));
+    let token = prepare(cluster, &topic, &id, "a\n").await;
+    let salvage = ["salvage", &token, "--yes", "--json"];
+    assert_eq!(run(cluster, &salvage).await.exits(0).json()["outcome"], "committed");
+    assert_eq!(cluster.read_values(&topic, Isolation::ReadCommitted).await, ["a"]);
+
+    run(cluster, &["fence", &id, "--yes"]).await.exits(0);
+    cluster.delete_records(&topic, 0, 2).await;
+    assert_eq!(run(cluster, &salvage).await.exits(4).json()["outcome"], "unknown");
+}
+
+#[tokio::test]
+async fn removed_records_exit_3() {
+    let cluster = Cluster::shared(Flavor::V2).await;
+    let topic = cluster.topic(1).await;
+    let token = aborted(cluster, &topic, "k:a\nk:b\n").await;
+    cluster.delete_records(&topic, 0, 2).await;
+    let lost = run(cluster, &["salvage", &token, "--yes", "--json"]).await.exits(3).says("2 of its 2 records").json();
+    assert_eq!((&lost["outcome"], &lost["likely"]), (&json!("lost"), &json!("aborted")));
+}
+
+#[tokio::test]
+async fn a_compacted_topic_or_an_old_token_exits_5() {
+    let cluster = Cluster::shared(Flavor::V2).await;
+    let topic = cluster.topic_with(1).set("cleanup.policy", "compact").create().await;
+    let token = aborted(cluster, &topic, "k:a\n").await;
+    let refused = run(cluster, &["salvage", &token, "--yes", "--json"]).await.exits(5).says("--allow-compacted");
+    assert!(refused.json()["error"].as_str().unwrap().contains("is compacted"));
+    let allowed = ["salvage", &token, "--yes", "--allow-compacted", "--receipt-retention"];
+    run(cluster, &[&allowed[..], &["1ms"]].concat()).await.exits(5).says("offsets.retention.minutes");
+    assert!(cluster.committed(&topic).await.is_empty());
+    run(cluster, &[&allowed[..], &["1h"]].concat()).await.exits(0);
+    assert_eq!(cluster.committed_values(&topic).await, ["a"]);
+}
