@@ -21,7 +21,8 @@ use tokio::time::Instant;
 /// # Ok(()) }
 /// ```
 ///
-/// A flush reports a failure once, to whichever task asks first, so tasks that share a producer await their own deliveries.
+/// A flush reports a failure once, to whichever task asks first, so tasks that share a producer await their own
+/// deliveries.
 #[derive(Clone, Debug)]
 pub struct ProducerCache {
     entries: Arc<Mutex<Vec<Arc<Entry>>>>,

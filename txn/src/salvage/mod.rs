@@ -1,31 +1,22 @@
 //! Republishing a prepared transaction that the broker aborted.
-//!
-//! The copies and a receipt are one transaction, under a transactional id that follows from the token. Taking that id
-//! ends any rival's attempt, and the receipt is looked for after that, so at most one attempt ever commits.
 
 mod originals;
+mod republish;
 
 use std::pin::Pin;
 use std::time::Duration;
 
-use fencepost_client::seam::{Backoff, Compose, Internals, bounded};
-use fencepost_client::{Client, Compression, Error, ErrorClass, ErrorKind, Offsets, Outcome, Result};
-use fencepost_protocol::ErrorCode;
+use fencepost_client::seam::{Compose, Internals};
+use fencepost_client::{Client, Error, ErrorKind, Outcome, Result};
 use snafu::Snafu;
-use tokio::time::Instant;
 
 use self::originals::Survey;
 use crate::coordinator::Decision;
 use crate::inquiry::{cleanup_policy, lowest_broker_setting, may_use_group, may_use_id, offset_metadata};
 use crate::sink::ids::fence;
-use crate::{Finding, Resolution, Token, TransactionalProducer, resume};
+use crate::{Finding, Token, resume};
 
-/// The metadata of a receipt. Any offset in its place is a receipt, whatever its format.
-const RECEIPT: &str = "fencepost-receipt 1";
 const ASSUMED_RETENTION: Duration = Duration::from_secs(24 * 3600);
-const ATTEMPTS: u32 = 12;
-/// Each of these takes a whole deadline.
-const UNANSWERED_ATTEMPTS: u32 = 3;
 
 /// Makes a prepared transaction's records visible exactly once, even if the broker has aborted it. Await the result.
 ///
@@ -37,13 +28,14 @@ const UNANSWERED_ATTEMPTS: u32 = 3;
 ///
 /// | The error | What happened |
 /// |---|---|
-/// | Kind `Lost` | Some records are no longer in the log. Nothing was published. With outcome `Unknown`, the proof of the abort went with them |
+/// | Kind `Lost` | Some records are no longer in the log. Nothing was published. |
+/// | The same, with outcome `Unknown` | The proof of the abort went with them, so it is only likely |
 /// | Kind `Refused` | It would not be safe: the token carries offsets, is too old, or names a compacted topic |
-/// | Otherwise, outcome `Unknown` or `Torn` | The transaction is not proven aborted. Nothing was published |
+/// | Another, `Unknown` or `Torn` | The transaction is not proven aborted. Nothing was published |
 /// | Any other | Salvage again |
 ///
-/// It needs Write on the transactional id, and Read on the group, that are both named `{id}-salvage-{producer id}-{epoch}`,
-/// and Read, Write and DescribeConfigs on the topics. Deleting that group deletes the receipt.
+/// It needs Write on the transactional id, and Read on the group, that are both named `{id}-salvage-{producer
+/// id}-{epoch}`, and Read, Write and DescribeConfigs on the topics. Deleting that group deletes the receipt.
 ///
 /// ```no_run
 /// # async fn run(client: fencepost_client::Client, token: fencepost_txn::Token) -> fencepost_client::Result<()> {
@@ -161,42 +153,6 @@ impl Salvage {
         }
     }
 
-    async fn republish(&self, survey: &Survey) -> Result<Salvaged> {
-        let (runtime, mut unanswered) = (self.client.runtime(), 0);
-        for attempt in 1.. {
-            let started = Instant::now();
-            let failure = match self.attempt(survey).await {
-                Ok(salvaged) => return Ok(salvaged),
-                Err(failure) => failure,
-            };
-            let in_doubt = failure.class() == ErrorClass::OutcomeUnknown;
-            unanswered += u32::from(in_doubt);
-            if attempt == ATTEMPTS || unanswered == UNANSWERED_ATTEMPTS || !(in_doubt || is_rivalry(&failure)) {
-                return Err(detached(failure));
-            }
-            // Two salvagers fence each other until one pauses for longer than the other needs.
-            let first = started.elapsed().clamp(Duration::from_millis(50), Duration::from_secs(10));
-            let pause = Backoff::new(first, Duration::from_secs(600)).pause(attempt + 1, runtime.random());
-            tracing::info!(%failure, ?pause, "salvaging again after a pause");
-            let receipt = self.await_receipt(Instant::now() + pause).await;
-            if receipt.map_err(|error| error.classed(ErrorClass::OutcomeUnknown))? {
-                break;
-            }
-        }
-        Ok(Salvaged::AlreadyRepublished)
-    }
-
-    /// Whether a receipt appears by that time.
-    async fn await_receipt(&self, until: Instant) -> Result<bool> {
-        while Instant::now() < until {
-            self.client.runtime().sleep_until(until.min(Instant::now() + Duration::from_secs(1))).await;
-            if self.has_receipt(false).await? {
-                return Ok(true);
-            }
-        }
-        Ok(false)
-    }
-
     /// The error for a transaction that is neither committed nor proven aborted.
     async fn unproven(&self, refusal: Error) -> Error {
         let Ok(status) = resume(&self.client, &self.token).status().await else { return refusal };
@@ -248,40 +204,6 @@ impl Salvage {
         Ok(survey)
     }
 
-    async fn attempt(&self, survey: &Survey) -> Result<Salvaged> {
-        let producer = self.take_the_id(survey).await?;
-        if self.has_receipt(true).await? {
-            return Ok(Salvaged::AlreadyRepublished);
-        }
-        let txn = producer.begin().await?;
-        if let Err(error) = originals::copy(&self.client, &self.token, &txn).await {
-            return Err(txn.abort().await.err().filter(|abort| abort.class() == ErrorClass::Fenced).unwrap_or(error));
-        }
-        let (mut receipt, first) = (Offsets::new(), &self.token.partitions()[0]);
-        receipt.insert(first.topic(), first.partition(), 0).set_metadata(RECEIPT);
-        txn.send_offsets(&self.name(), &receipt);
-        txn.commit().await?;
-        tracing::warn!(id = ?self.token.transactional_id(), records = self.token.record_count(), "salvaged a transaction");
-        // The copies are committed whether or not their markers are seen in time.
-        drop(producer.wait_for_markers().await);
-        Ok(Salvaged::Republished)
-    }
-
-    async fn take_the_id(&self, survey: &Survey) -> Result<TransactionalProducer> {
-        let builder = TransactionalProducer::builder(&self.client, self.name())
-            .compression(survey.compression.filter(|codec| codec.is_enabled()).unwrap_or(Compression::None))
-            .max_record_bytes(usize::MAX)
-            .buffer_bytes(16 << 20);
-        // A salvager that dies holds readers back for this long, so it is no more than a slow network needs.
-        let needed = Duration::from_secs((60 + (survey.bytes >> 20)).min(900));
-        match builder.clone().transaction_timeout(needed).init().await {
-            Err(error) if error.code() == Some(ErrorCode::INVALID_TRANSACTION_TIMEOUT) => {
-                builder.transaction_timeout(bounded(self.token.timeout())).init().await
-            }
-            result => result,
-        }
-    }
-
     pub(crate) async fn has_receipt(&self, stable: bool) -> Result<bool> {
         let Some(first) = self.token.partitions().first() else { return Ok(false) };
         Ok(offset_metadata(&self.client, &self.name(), (first.topic(), first.partition()), stable).await?.is_some())
@@ -324,27 +246,4 @@ impl std::fmt::Display for Salvaged {
 
 fn refused(reason: Unsafe) -> Error {
     Error::new(ErrorKind::Refused, reason)
-}
-
-/// Whether an attempt failed as it does when a rival takes the id.
-fn is_rivalry(failure: &Error) -> bool {
-    let displaced = [ErrorCode::INVALID_PRODUCER_EPOCH, ErrorCode::INVALID_TXN_STATE, ErrorCode::TRANSACTION_ABORTABLE];
-    failure.class() == ErrorClass::Fenced || failure.code().is_some_and(|code| displaced.contains(&code))
-}
-
-#[derive(Debug, Snafu)]
-#[snafu(display("the copies are not known to be committed"))]
-struct NotCopied;
-
-/// The outcome and the token in a failed attempt are those of the copies, which the caller must not take for its own.
-fn detached(failure: Error) -> Error {
-    let class = match failure.class() {
-        ErrorClass::Abortable if failure.kind() != ErrorKind::Timeout => ErrorClass::Fatal,
-        ErrorClass::Abortable | ErrorClass::Fenced => ErrorClass::Retriable,
-        class => class,
-    };
-    if Resolution::from_error(&failure).is_none() {
-        return failure.classed(class);
-    }
-    Error::new(failure.kind(), NotCopied).classed(class).because(failure)
 }

@@ -77,8 +77,8 @@ struct Pending {
 #[derive(Debug, Snafu)]
 enum Misuse {
     #[snafu(display(
-        "all {slots} slots are held by checkpoints that are not durable or not committed; call `commit` for each durable \
-         checkpoint, or raise `slots`"
+        "all {slots} slots are held by checkpoints that are not durable or not committed; call `commit` for each \
+         durable checkpoint, or raise `slots`"
     ))]
     OutOfSlots { slots: usize },
     #[snafu(display("checkpoint {checkpoint} does not come after checkpoint {last}"))]
@@ -182,9 +182,9 @@ impl CheckpointSink {
 
     /// Aborts the transactions that earlier runs of this prefix have open, and returns their ids.
     ///
-    /// Those hold readers back until their timeout, so have one worker call this after each commit; repeating it catches
-    /// zombies. It is refused before this run's first durable checkpoint, which shows that every worker has recovered.
-    /// Kafka 2.8 cannot list transactions: use [`fence_grid`](Self::fence_grid) there.
+    /// Those hold readers back until their timeout, so have one worker call this after each commit; repeating it
+    /// catches zombies. It is refused before this run's first durable checkpoint, which shows that every worker has
+    /// recovered. Kafka 2.8 cannot list transactions: use [`fence_grid`](Self::fence_grid) there.
     pub fn fence_earlier_runs(&self) -> impl Future<Output = Result<Vec<String>>> + Send + use<> {
         let (allowed, CheckpointSinkBuilder { client, prefix, run, .. }) = (self.may_fence(), self.settings.clone());
         async move {
@@ -196,7 +196,8 @@ impl CheckpointSink {
 
     /// As [`fence_earlier_runs`](Self::fence_earlier_runs), for every id of these runs, workers and slots, open or not.
     ///
-    /// Runs from this one on are left out. A worker's slot numbers go past its `slots` by one for each id that it retired.
+    /// Runs from this one on are left out. A worker's slot numbers go past its `slots` by one for each id that it
+    /// retired.
     pub fn fence_grid(
         &self,
         runs: Range<u64>,
@@ -229,7 +230,8 @@ impl CheckpointSink {
         self.ledger.commit_due(&self.settings.client).await.and(aborted)
     }
 
-    /// A transaction under an id of which no InitProducerId is still on its way, since that would abort it once prepared.
+    /// A transaction under an id of which no InitProducerId is still on its way, since that would abort it once
+    /// prepared.
     async fn begin(&mut self) -> Result<(u32, Transaction)> {
         for retired in 0.. {
             if let Some(slot) = self.beginning.take() {

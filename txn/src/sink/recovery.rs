@@ -88,7 +88,8 @@ pub(super) async fn recover(client: &Client, tokens: &[Token], policy: OnAborted
         if salvaged {
             recovered.salvaged.push(token.clone());
         } else if policy == OnAborted::ReportLoss && refusal.outcome() == Some(Outcome::Aborted) {
-            tracing::error!(error = %refusal, records = token.record_count(), "going on without a transaction's records");
+            let records = token.record_count();
+            tracing::error!(error = %refusal, records, "going on without a transaction's records");
             recovered.lost.push(token.clone());
         } else {
             return Err(refusal);

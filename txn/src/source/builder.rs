@@ -127,8 +127,8 @@ impl SourceWriterBuilder {
 
     /// Fences this task's predecessor and every task that ran under another count, and then reads the positions.
     ///
-    /// That read waits for the open transactions of other tasks, for up to the transaction timeout. It is safe to cancel.
-    /// A positions topic whose settings show that retention would delete positions is refused.
+    /// That read waits for the open transactions of other tasks, for up to the transaction timeout. It is safe to
+    /// cancel. A positions topic whose settings show that retention would delete positions is refused.
     pub async fn start(self) -> Result<SourceWriter> {
         self.check()?;
         let (Place::Topic(topic) | Place::Group { anchor: topic }) = &self.store.0;

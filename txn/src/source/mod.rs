@@ -27,7 +27,8 @@ use crate::{Token, Transaction, TransactionalProducer, resume};
 /// before it, so a restart reads the positions and goes on, with nothing lost or repeated.
 ///
 /// After an error of class `Abortable`, call [`abort`](Self::abort) and read the source again from the positions; until
-/// then every call fails, so that nothing is skipped by accident. After `Fenced`, stop. After `OutcomeUnknown`, start anew.
+/// then every call fails, so that nothing is skipped by accident. After `Fenced`, stop. After `OutcomeUnknown`, start
+/// anew.
 ///
 /// ```no_run
 /// # use fencepost_client::{Client, Record, Result};
@@ -146,8 +147,8 @@ impl SourceWriter {
 
     /// Says that the positions now cover every record sent, and commits if the [`Boundary`] is reached.
     ///
-    /// Call it after a poll that found nothing too, so that an interval ends on time. Returns as [`commit`](Self::commit)
-    /// does, or `None` if the transaction goes on.
+    /// Call it after a poll that found nothing too, so that an interval ends on time. Returns as
+    /// [`commit`](Self::commit) does, or `None` if the transaction goes on.
     pub async fn end_batch(&mut self) -> Result<Option<u64>> {
         self.check()?;
         match (self.settings.boundary, self.since) {
@@ -180,7 +181,8 @@ impl SourceWriter {
         Ok(records)
     }
 
-    /// Drops the records and positions since the last commit. The caller then reads its source again from the positions.
+    /// Drops the records and positions since the last commit. The caller then reads its source again from the
+    /// positions.
     pub async fn abort(&mut self) -> Result<()> {
         self.trouble.take_if(|trouble| !is_lasting(trouble));
         self.check()?;

@@ -24,17 +24,8 @@ const STEPS: [Step; 10] = [
     ("after the copies", |proxy| after::<ProduceRequest>(proxy, 0)),
     ("before the receipt", |proxy| before::<TxnOffsetCommitRequest>(proxy, 0)),
     ("after the receipt", |proxy| after::<TxnOffsetCommitRequest>(proxy, 0)),
-    ("before the commit", before_the_commit),
+    ("before the commit", |proxy| before::<EndTxnRequest>(proxy, 1)),
 ];
-
-fn before_the_commit(proxy: &Proxy) -> Trap {
-    let holding =
-        proxy.on::<EndTxnRequest>().when(|request| request.transactional_id.contains("-salvage-")).hold_request();
-    Box::pin(async move {
-        let held = holding.held().await;
-        Box::pin(async move { drop(held.release().await) }) as _
-    })
-}
 
 on_every_broker! {
     [v2, v1, kafka39]
@@ -59,7 +50,7 @@ on_every_broker! {
     async fn a_salvager_killed_as_its_commit_lands_is_not_repeated(cluster) {
         let (client, topic) = (connect(cluster.bootstrap()).await, cluster.topic(2).await);
         let (token, proxy) = (aborted(&client, &topic, 0..4).await, Proxy::start(cluster).await);
-        let (trap, mut victim) = (before_the_commit(&proxy), Child::spawn(&proxy.bootstrap()));
+        let (trap, mut victim) = (before::<EndTxnRequest>(&proxy, 1), Child::spawn(&proxy.bootstrap()));
         victim.tell(format!("salvage {token}")).await;
         let commit = trap.await;
         victim.kill().await;

@@ -22,10 +22,10 @@ on_every_broker! {
         let proxy = Proxy::start(cluster).await;
         let (name, mut committed) = (unique("export"), [0; 3]);
         for (run, count) in (1..).zip([2, 3, 1, 3]) {
-            for task in 0..count {
+            for (task, committed) in committed.iter_mut().enumerate().take(count) {
                 let mut child = Child::spawn(&proxy.bootstrap());
                 let resumed = child.ask(format!("shard {name} {positions} {task} {count}")).await;
-                assert_eq!(resumed, committed[task].to_string());
+                assert_eq!(resumed, committed.to_string());
                 let offer = |end| format!("offer {topic} {} {} {}", task * 1000, end + 3, jumble(end, run));
                 child.ask(offer(run * 20)).await;
                 child.ask("commit").await;
@@ -36,7 +36,7 @@ on_every_broker! {
                 child.tell("commit").await;
                 drop(trap.await);
                 child.kill().await;
-                committed[task] = run * 20 + if lands { 2 } else { 0 };
+                *committed = run * 20 + if lands { 2 } else { 0 };
             }
         }
         let seen = numbers(cluster, &topic).await;

@@ -1,6 +1,7 @@
 //! Setting scenes, and seeing how they ended.
 
 use std::ops::Range;
+use std::pin::Pin;
 use std::time::Duration;
 
 use fencepost_client::{Client, Error, ErrorKind, Record, Result};
@@ -98,10 +99,20 @@ pub(crate) fn fails<T: std::fmt::Debug>(result: Result<T>, kind: ErrorKind, word
     error
 }
 
-/// A request that reaches the broker when the test says so, which may be long after its sender has died.
-pub(crate) type Late = std::pin::Pin<Box<dyn Future<Output = ()>>>;
+/// A request or reply that arrives when the test awaits this, which may be long after its sender has died.
+pub(crate) struct Late(Pin<Box<dyn Future<Output = ()>>>);
+
+impl IntoFuture for Late {
+    type Output = ();
+    type IntoFuture = Pin<Box<dyn Future<Output = ()>>>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        self.0
+    }
+}
+
 /// Waits until a process has come to a point from which it cannot go on.
-pub(crate) type Trap = std::pin::Pin<Box<dyn Future<Output = Late>>>;
+pub(crate) type Trap = Pin<Box<dyn Future<Output = Late>>>;
 
 /// Stops a process at an `R` that the broker has not seen, after letting `skip` pass.
 pub(crate) fn before<R: Request + 'static>(proxy: &Proxy, skip: usize) -> Trap {
@@ -109,7 +120,7 @@ pub(crate) fn before<R: Request + 'static>(proxy: &Proxy, skip: usize) -> Trap {
     Box::pin(async move {
         let held = holding.held().await;
         holding.remove();
-        Box::pin(async move { drop(held.release().await) }) as Late
+        Late(Box::pin(async move { drop(held.release().await) }))
     })
 }
 
@@ -119,7 +130,7 @@ pub(crate) fn after<R: Request + 'static>(proxy: &Proxy, skip: usize) -> Trap {
     Box::pin(async move {
         let held = holding.held().await;
         holding.remove();
-        Box::pin(async move { held.release() }) as Late
+        Late(Box::pin(async move { held.release() }))
     })
 }
 

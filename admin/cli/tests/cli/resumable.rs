@@ -15,18 +15,19 @@ use crate::program::{Ran, Scratch, command, feed, run};
 /// Kills a run at its third `R`, which the broker carries out either before the kill or after it.
 async fn kill_at<R: Request>(cluster: &Cluster, arguments: &[&str], answered: bool) {
     let proxy = Proxy::start(cluster).await;
-    let rule = proxy.on::<R>().skip(2);
-    let (replies, requests) =
-        if answered { (Some(rule.hold_reply()), None) } else { (None, Some(rule.hold_request())) };
-    let mut child = command(&proxy.bootstrap(), arguments).spawn().unwrap();
-    let mut held = (None, None);
-    match (replies, requests) {
-        (Some(replies), _) => held.0 = Some(replies.held().await),
-        (_, requests) => held.1 = Some(requests.unwrap().held().await),
-    }
-    child.start_kill().unwrap();
-    assert_eq!(child.wait().await.unwrap().signal(), Some(9));
-    if let (_, Some(request)) = held {
+    let kill = async |mut child: tokio::process::Child| {
+        child.start_kill().unwrap();
+        assert_eq!(child.wait().await.unwrap().signal(), Some(9));
+    };
+    let (rule, mut load) = (proxy.on::<R>().skip(2), command(&proxy.bootstrap(), arguments));
+    if answered {
+        let (replies, child) = (rule.hold_reply(), load.spawn().unwrap());
+        let _withheld = replies.held().await;
+        kill(child).await;
+    } else {
+        let (requests, child) = (rule.hold_request(), load.spawn().unwrap());
+        let request = requests.held().await;
+        kill(child).await;
         request.release().await;
     }
 }
