@@ -31,3 +31,33 @@ pub fn scram(message: &[u8], nonce: &str) -> bool {
     use super::sasl::scram::{Challenge, signature};
     Challenge::parse(message, nonce).is_ok() | signature(message).is_ok()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// It accepts the sample, and survives every cut and every damaged byte of it.
+    fn withstands(sample: &[u8], accepts: impl Fn(&[u8]) -> bool) {
+        assert!(accepts(sample));
+        let cuts = (0..sample.len()).map(|at| sample[..at].to_vec());
+        let damaged = (0..sample.len()).map(|at| [&sample[..at], &[0xff], &sample[at + 1..]].concat());
+        assert!(cuts.chain(damaged).filter(|bytes| !accepts(bytes)).count() > 0);
+    }
+
+    #[test]
+    fn damaged_input_is_refused_without_a_panic() {
+        let line = br#"x.PlainLoginModule /* a */ required username='\101' password="b\"";"#;
+        withstands(line, |bytes| jaas(&String::from_utf8_lossy(bytes)));
+        withstands(b"security.protocol=SSL\nssl.protocol=\\u0054LS", properties);
+        #[cfg(feature = "scram")]
+        withstands(b"r=abX,s=c2FsdA==,i=4096", |bytes| scram(bytes, "ab"));
+        #[cfg(feature = "tls")]
+        withstands(b"-----BEGIN CERTIFICATE-----\nZm9v\n-----END CERTIFICATE-----", pem);
+        #[cfg(feature = "key-stores")]
+        {
+            let header = b"\xfe\xed\xfe\xed\0\0\0\x02\0\0\0\x01";
+            let store = [&header[..], b"\0\0\0\x02\0\x02ca", &[0; 8], b"\0\x05X.509\0\0\0\x03der", &[0; 20]].concat();
+            withstands(&store, |bytes| jks(bytes, None, None));
+        }
+    }
+}

@@ -5,8 +5,9 @@ use crate::{Client, Config, ErrorKind, OAuthToken, Result, Sasl, Tls};
 const JAVA: &str = "security.protocol=SASL_SSL\nsasl.mechanism=SCRAM-SHA-512\nssl.truststore.location=ca.crt\n\
                     ssl.truststore.type=PEM\nssl.endpoint.identification.algorithm=\n\
                     sasl.jaas.config='x.ScramLoginModule required \\\n username=\"hunter1\" password=\"hunter2\";'\n";
-const LIBRDKAFKA: &str = "security.protocol = sasl_ssl \r\nsasl.mechanisms=scram-sha-512\r\nssl.ca.location=\"ca.crt\"\r\n\
-                          ssl.endpoint.identification.algorithm=none\r\nsasl.username=hunter1\r\nsasl.password=hunter2";
+const LIBRDKAFKA: &str = "security.protocol = sasl_ssl \r\nsasl.mechanisms=scram-sha-512\r\n\
+                          ssl.ca.location=\"ca.crt\"\r\nssl.endpoint.identification.algorithm=none\r\n\
+                          sasl.username=hunter1\r\nsasl.password=hunter2";
 
 fn config(document: &str) -> Config {
     Config::new().with_properties(document).unwrap()

@@ -11,6 +11,7 @@ use super::oauth::Tokens;
 use super::{Credentials, Mechanism, Sasl, Session};
 use crate::error::{Compose, Error, ErrorKind, Result, printable};
 use crate::network::Line;
+use crate::security::secret::quotes_hint;
 
 /// These errors carry no broker's code, so that nobody takes one for the answer to the request that waited.
 #[derive(Debug, Snafu)]
@@ -23,8 +24,8 @@ enum Refused {
         "the broker requires a SASL login; set security.protocol={protocol}, and sasl.mechanism to one of {offered}"
     ))]
     Missing { protocol: &'static str, offered: String },
-    #[snafu(display("the broker refused the credentials ({words})"))]
-    Credentials { words: String },
+    #[snafu(display("the broker refused the credentials ({words}){hint}"))]
+    Credentials { words: String, hint: &'static str },
     #[snafu(display("the broker answered {code}"))]
     Other { code: ErrorCode },
     #[snafu(display("there is no OAuth token: {why}"))]
@@ -184,7 +185,7 @@ async fn step(line: &mut Line, message: String, secret: &str) -> Result<Step> {
 /// The broker's words may quote what it was sent.
 fn rejected(words: &str, secret: &str) -> Error {
     let words: String = words.replace(secret, "<secret>").chars().take(500).collect();
-    failed(Refused::Credentials { words: printable(&words) })
+    failed(Refused::Credentials { words: printable(&words), hint: quotes_hint([secret]) })
 }
 
 fn offered(response: &SaslHandshakeResponse) -> String {

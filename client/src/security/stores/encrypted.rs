@@ -10,6 +10,7 @@ use pkcs12::kdf::{Pkcs12KeyType, derive_key_utf8};
 use snafu::{OptionExt, ensure};
 
 use super::{ConvertSnafu, NoPasswordSnafu, Unreadable, WrongPasswordSnafu, damaged};
+use crate::security::secret::quotes_hint;
 
 /// PBE-SHA1-3DES, which Kafka's Java client opens and the pkcs8 crate does not.
 const SHA1_3DES: ObjectIdentifier = ObjectIdentifier::new_unwrap("1.2.840.113549.1.12.1.3");
@@ -39,7 +40,11 @@ pub(super) fn decrypt(der: &[u8], password: Option<&str>, command: &'static str)
         ensure!((2..=MOST_WORK).contains(&work), unsupported);
         info.decrypt(password).ok().map(|document| document.as_bytes().to_vec())
     };
-    plain.filter(|plain| PrivateKeyInfoRef::from_der(plain).is_ok()).context(WrongPasswordSnafu { what, setting })
+    plain.filter(|plain| PrivateKeyInfoRef::from_der(plain).is_ok()).context(WrongPasswordSnafu {
+        what,
+        setting,
+        hint: quotes_hint([password]),
+    })
 }
 
 /// The algorithm and the ciphertext of an EncryptedPrivateKeyInfo.

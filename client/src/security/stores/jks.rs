@@ -7,6 +7,7 @@ use snafu::{OptionExt, ensure};
 use super::{
     Contents, Key, NoPasswordSnafu, Passwords, Purpose, Unreadable, WrongPasswordSnafu, damaged, encrypted, key,
 };
+use crate::security::secret::quotes_hint;
 
 const HASH: usize = 20;
 const KEY_ENTRY: u32 = 1;
@@ -30,7 +31,11 @@ pub(in crate::security) fn read(
         let sum = Sha1::new().chain_update(utf16(password)).chain_update(WHITENER).chain_update(body).finalize();
         ensure!(
             sum[..] == checksum[..],
-            WrongPasswordSnafu { what: "the JKS store", setting: purpose.password_setting() }
+            WrongPasswordSnafu {
+                what: "the JKS store",
+                setting: purpose.password_setting(),
+                hint: quotes_hint([password])
+            }
         );
     }
     let (mut contents, mut locked) = (Contents::default(), None);
@@ -67,6 +72,7 @@ fn entries(body: &[u8]) -> Option<Vec<Entry<'_>>> {
 /// A key is a salt, its bytes under a stream of chained hashes, and a hash to check them by.
 fn unlock(protected: &[u8], password: Option<&str>) -> Result<Vec<u8>, Unreadable> {
     let (what, setting) = ("the key in the JKS store", "ssl.key.password");
+    let hint = quotes_hint(password);
     let password = utf16(password.context(NoPasswordSnafu { what, setting })?);
     let parts = encrypted::parts(protected).ok().and_then(|(_, data)| {
         let (salt, rest) = data.split_first_chunk::<HASH>()?;
@@ -76,7 +82,7 @@ fn unlock(protected: &[u8], password: Option<&str>) -> Result<Vec<u8>, Unreadabl
     let hash = |bytes: &[u8]| <[u8; HASH]>::from(Sha1::new().chain_update(&password).chain_update(bytes).finalize());
     let stream = std::iter::successors(Some(hash(salt)), |last| Some(hash(last))).flatten();
     let plain: Vec<u8> = hidden.iter().zip(stream).map(|(byte, mask)| byte ^ mask).collect();
-    ensure!(hash(&plain) == *check, WrongPasswordSnafu { what, setting });
+    ensure!(hash(&plain) == *check, WrongPasswordSnafu { what, setting, hint });
     Ok(plain)
 }
 

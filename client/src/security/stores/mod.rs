@@ -68,8 +68,8 @@ pub(super) enum Unreadable {
     #[snafu(display("{what} needs a password; set {setting}"))]
     NoPassword { what: &'static str, setting: &'static str },
     #[cfg(feature = "key-stores")]
-    #[snafu(display("the password does not open {what}, or that is damaged; check {setting}"))]
-    WrongPassword { what: &'static str, setting: &'static str },
+    #[snafu(display("the password does not open {what}, or that is damaged; check {setting}{hint}"))]
+    WrongPassword { what: &'static str, setting: &'static str, hint: &'static str },
 }
 
 const TO_PLAIN_KEY: &str = "openssl pkey -in OLD.key -out NEW.key";

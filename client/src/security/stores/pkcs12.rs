@@ -5,12 +5,13 @@ use p12_keystore::{Certificate, Pkcs12Archive};
 use rustls::pki_types::CertificateDer;
 
 use super::{Contents, Key, Passwords, Purpose, TO_PEM, Unreadable, damaged, key};
+use crate::security::secret::quotes_hint;
 
 pub(super) fn read(bytes: &[u8], passwords: Passwords<'_>, purpose: Purpose) -> Result<Contents, Unreadable> {
     let (what, setting) = ("the PKCS12 store", purpose.password_setting());
     let archive = Pkcs12Archive::from_pkcs12(bytes, passwords.store.unwrap_or("")).map_err(|error| match error {
         Error::MacError(_) | Error::UnpadError | Error::Pkcs5Error(_) => match passwords.store {
-            Some(_) => Unreadable::WrongPassword { what, setting },
+            Some(password) => Unreadable::WrongPassword { what, setting, hint: quotes_hint([password]) },
             None => Unreadable::NoPassword { what, setting },
         },
         Error::UnsupportedContentType

@@ -39,7 +39,7 @@ pub(super) const PLAINTEXT: &str = "if the listener is a plaintext one, use the 
 
 pub(super) fn client_certificate(presents: bool) -> &'static str {
     if presents {
-        "the broker does not accept the client's certificate; it must be in date, and from an issuer that the broker trusts"
+        "the broker does not accept the client's certificate; it must be in date, and from a CA that it trusts"
     } else {
         "the broker requires a client certificate; set ssl.keystore.location, or ssl.certificate.location and \
          ssl.key.location"

@@ -9,7 +9,7 @@ use fencepost_harness::{SecuredCluster, java, unique};
 use super::{TRUST, login, properties, run_with};
 use crate::program::{Scratch, command, finish};
 
-/// Java writes with the file. Then one run of the command prepares a transaction, another commits it, and a third reads.
+/// Java writes with the file. Then one run of the command prepares a transaction, one commits it, and one reads.
 async fn do_the_main_job(cluster: &SecuredCluster, listener: &str, text: &str) {
     let (topic, id, file) = (cluster.topic(1).await, unique("billing"), properties(cluster, text));
     java::write_with_file(&cluster.listener(listener), file.path(), &topic, "java").await;

@@ -56,6 +56,7 @@ async fn a_failure_of_sasl_names_its_cause() {
         ("ssl", plain("PLAIN", "hunter2") + TRUST + "security.protocol=SASL_SSL", "does not use SASL"),
         ("renewing", plain("PLAIN", "hunter2"), "set sasl.mechanism to one of OAUTHBEARER, SCRAM-SHA-256"),
         ("sasl_plaintext", plain("PLAIN", "hunter2"), "refused the credentials"),
+        ("sasl_plaintext", plain("PLAIN", "'hunter2'"), "quotes around a password"),
         ("sasl_plaintext", plain("SCRAM-SHA-256", "hunter2"), "refused the credentials"),
         ("sasl_plaintext", plain("SCRAM-SHA-512", "hunter2"), "refused the credentials"),
     ];
@@ -84,6 +85,7 @@ async fn a_file_that_cannot_be_used_is_named_with_the_way_out() {
         ("ssl.keystore.location=KEYS/client.crt".to_owned(), "has no private key"),
         ("ssl.keystore.location=KEYS/client.key".to_owned(), "no certificate"),
         (store("client.p12", "hunter2"), "does not open the PKCS12 store"),
+        (store("client.p12", "\"store-hunter2\""), "quotes around a password count as part of it"),
         (store("client.jks", "hunter2"), "does not open the JKS store"),
         (store("client.jks", "store-hunter2"), "does not open the key in the JKS store"),
         (format!("ssl.keystore.location={}", half_jks.path()), "damaged or cut short"),
