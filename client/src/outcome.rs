@@ -10,7 +10,7 @@ pub enum Outcome {
     Committed,
     /// It is aborted: on purpose, by a timeout, or by another instance taking the id.
     Aborted,
-    /// Some of its records are committed and others aborted. Only a marker written past the coordinator does that.
+    /// Some of its records are committed and others aborted. Somebody else ended it while it was being written.
     Torn,
     /// There is no proof either way.
     Unknown,

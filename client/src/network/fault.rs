@@ -46,7 +46,10 @@ pub(super) enum Fault {
     Decode { address: Address, source: DecodeError },
     #[snafu(display("{source}"))]
     Encode { source: EncodeError },
-    #[snafu(display("{address} supports no version of {api} that this call can use; the broker is too old for it"))]
+    #[snafu(display(
+        "{address} supports no version of {api} that this call can use; {}",
+        if *api == ApiKey::METADATA { "is it a controller's port, and not a broker's?" } else { "the broker is too old for it" }
+    ))]
     Version { address: Address, api: ApiKey },
 }
 

@@ -61,7 +61,8 @@ impl ResumeById {
     /// The protocol that the writer used. Default: the cluster's.
     ///
     /// After the wrong one the transaction is ended all the same, but the writer's own attempt to end it reports a
-    /// failure. Knowing that it was v2 also lets a repeated call prove the outcome, until the id is used again.
+    /// failure. Knowing that it was v2 also lets a repeated call prove the outcome, until the id is used again;
+    /// that proof assumes that no other tool ended it under v1.
     pub fn protocol(mut self, protocol: Protocol) -> Self {
         self.protocol = Some(protocol);
         self
@@ -122,6 +123,9 @@ impl ResumeById {
         let ending = line.end((self.writer, protocol), decision, Duration::ZERO, deadline).await;
         let error = match ending.result {
             Ok(_) => {
+                if (decision, self.protocol) == (Decision::Abort, Some(Protocol::V1)) && !blind {
+                    self.use_up_the_next_epoch(&line, deadline).await;
+                }
                 let why = match self.protocol {
                     _ if blind => {
                         "the coordinator's word alone, since this broker cannot describe a transaction".to_owned()
@@ -143,6 +147,23 @@ impl ResumeById {
         after
             .unwrap_or_else(|| Resolution::unknown(None, "the coordinator did not agree"))
             .expect(decision, Some(error))
+    }
+
+    /// A v1 abort leaves the epoch as it is. Had the writer used v2, a successor's commit at the next epoch would then
+    /// pass for this transaction's own, so on a cluster that has v2 nobody may get that epoch.
+    async fn use_up_the_next_epoch(&self, line: &Line, deadline: Instant) {
+        let using_up = async {
+            let has_v2 = line.protocol(Duration::from_secs(1), deadline).await? == Protocol::V2;
+            if has_v2
+                && line.describe_at_rest(deadline).await?.decision_since(self.writer) == Some((Decision::Abort, 0))
+            {
+                line.init(Duration::from_secs(30), Some(self.writer), deadline).await?;
+            }
+            Ok::<_, Error>(())
+        };
+        if let Err(error) = using_up.await {
+            tracing::warn!(%error, id = ?line.id(), "aborted, but the writer's epoch is still valid; fence the id");
+        }
     }
 
     async fn writers_protocol(&self, line: &Line, deadline: Instant) -> Result<Protocol> {

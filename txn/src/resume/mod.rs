@@ -133,6 +133,14 @@ pub(crate) async fn end(line: &Line, token: &Token, decision: Decision, deadline
     if token.is_empty() {
         return Ok(empty(token, decision));
     }
+    // A v2 abort of a transaction that was committed under v1 is accepted, and the coordinator then shows an abort.
+    if (decision, token.protocol()) == (Decision::Abort, Protocol::V2)
+        && let Ok(described @ Described::Found { .. }) = line.describe(share_of(deadline)).await
+        && !described.is_ongoing_at(token.0.identity)
+    {
+        let resolution = ask_logs(&line.client, token, word_of(described, token), Patience::ForMarkers, deadline).await;
+        return resolution.expect(decision, None);
+    }
     let ending = line.end((token.0.identity, token.protocol()), decision, Duration::ZERO, share_of(deadline)).await;
     let untouched = ending.result.as_ref().is_err_and(|error| !ending.in_doubt && is_no_answer(error));
     let (word, patience) = match (&ending.result, decision) {

@@ -6,7 +6,7 @@ use fencepost_client::{ErrorClass, ErrorKind, Outcome, Record, Result};
 use fencepost_harness::java::JavaProducer;
 use fencepost_harness::{Cluster, Flavor, on_every_broker};
 use fencepost_protocol::messages::end_txn::EndTxnRequest;
-use fencepost_txn::{Evidence, Protocol, Resolution, ResumeById, resume_by_id};
+use fencepost_txn::{Evidence, Protocol, Resolution, ResumeById, Token, resume_by_id};
 
 use crate::stage::{NOTHING, Stage, fails, says};
 
@@ -124,4 +124,31 @@ async fn the_writers_own_commit_succeeds_only_after_one_in_its_protocol() {
         assert_eq!(stage.committed().await, ["a", "b"]);
         assert_eq!(java.try_commit().await.is_ok(), protocol == Protocol::V2);
     }
+}
+
+#[tokio::test]
+async fn a_successors_commit_does_not_pass_for_that_of_a_v2_transaction_aborted_under_v1() {
+    let stage = Stage::new(Cluster::shared(Flavor::V2).await).await;
+    let by_id = |token: &Token, protocol| {
+        resume_by_id(&stage.client, &stage.id, token.producer_id(), token.producer_epoch()).protocol(protocol)
+    };
+    let aborted = stage.token(&["a"]).await;
+    by_id(&aborted, Protocol::V1).abort().await.unwrap();
+    by_id(&stage.token(&["b"]).await, Protocol::V1).commit().await.unwrap();
+    assert_eq!(stage.committed().await, ["b"]);
+    assert_eq!(likely(by_id(&aborted, Protocol::V2).commit().await), None);
+
+    stage.cluster.delete_records(&stage.topic, 0, 2).await;
+    fails(stage.resume(&aborted).commit().await, ErrorClass::OutcomeUnknown, Some(Outcome::Unknown));
+}
+
+#[tokio::test]
+async fn an_abort_by_token_does_not_make_a_v1_commit_look_aborted() {
+    let stage = Stage::new(Cluster::shared(Flavor::V2).await).await;
+    let token = stage.token(&["a"]).await;
+    let txn = resume_by_id(&stage.client, &stage.id, token.producer_id(), token.producer_epoch());
+    txn.clone().protocol(Protocol::V1).commit().await.unwrap();
+    fails(stage.resume(&token).abort().await, ErrorClass::Fatal, Some(Outcome::Committed));
+    assert_eq!(likely(txn.protocol(Protocol::V2).abort().await), None);
+    assert_eq!(stage.decisions(), [true]);
 }

@@ -97,7 +97,9 @@ impl End {
                 let operand = if argument.starts_with('@') { argument.to_owned() } else { token.to_string() };
                 failure.hint(format!("to republish its records from the log: {}", context.command("salvage", &operand)))
             }
-            Exit::Unknown => failure.hint("running this again is safe, and may settle it"),
+            Exit::Unknown => {
+                failure.hint("running this again is safe, and settles it if a broker was slow or out of reach")
+            }
             _ => failure,
         })?;
         transaction.wait_for_markers().await.unwrap_or_else(output::warn);
@@ -217,6 +219,9 @@ fn report(context: &Context<'_>, id: &str, result: fencepost::Result<Resolution>
     let resolution = result.inspect_err(|error| {
         resolution::document_of_error(id, error).inspect(|document| context.output.document_if_none(document));
     })?;
+    for gone in resolution.partitions().iter().filter(|found| found.finding() == fencepost::Finding::Gone) {
+        output::warn(format_args!("partition {} of {:?} no longer holds its records", gone.partition(), gone.topic()));
+    }
     let line = format!("transaction {id:?}: {resolution}");
     context.output.result(text::harmless(&line), &resolution::document(id, &resolution));
     Ok(())

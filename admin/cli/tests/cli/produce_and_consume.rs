@@ -6,7 +6,7 @@ use fencepost_harness::java::{Isolation, NewRecord};
 use fencepost_harness::{Cluster, Flavor, eventually, on_every_broker, patiently, unique};
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
-use tokio::process::Command;
+use tokio::process::{Child, Command};
 
 use crate::program::{Scratch, command, feed, finish, prepare, run};
 
@@ -77,15 +77,54 @@ async fn a_bad_line_is_named_and_only_a_transaction_takes_back_those_before_it()
 async fn ctrl_c_aborts_even_when_the_input_ends_with_it() {
     let cluster = Cluster::shared(Flavor::V2).await;
     let topic = cluster.topic(1).await;
-    let arguments = ["produce", &topic, "--transactional-id", &unique("import"), "--transaction-timeout", "15m"];
-    let mut child = command(&cluster.bootstrap(), &arguments).spawn().unwrap();
-    child.stdin.as_mut().unwrap().write_all(b"half\n").await.unwrap();
-    eventually("the record", || async { !cluster.read(&topic, Isolation::ReadUncommitted).await.is_empty() }).await;
+    let child = halfway(cluster, &topic, &["--transactional-id", &unique("import")]).await;
 
     let kill = format!("kill -INT {}", child.id().unwrap());
     assert!(Command::new("sh").args(["-c", &kill]).status().await.unwrap().success());
     finish(child).await.exits(1).says("interrupted").says("is aborted");
     assert!(cluster.committed(&topic).await.is_empty());
+}
+
+/// A transactional `produce` that has stored one line, and waits for more.
+async fn halfway(cluster: &Cluster, topic: &str, arguments: &[&str]) -> Child {
+    let arguments = [&["produce", topic, "--transaction-timeout", "15m"], arguments].concat();
+    let mut child = command(&cluster.bootstrap(), &arguments).spawn().unwrap();
+    child.stdin.as_mut().unwrap().write_all(b"half\n").await.unwrap();
+    eventually("the record", || async { !cluster.read(topic, Isolation::ReadUncommitted).await.is_empty() }).await;
+    child
+}
+
+#[tokio::test]
+async fn input_of_which_somebody_else_committed_a_part_is_torn() {
+    let cluster = Cluster::shared(Flavor::V2).await;
+    let (topic, id) = (cluster.topic(1).await, unique("import"));
+    let mut child = halfway(cluster, &topic, &["--transactional-id", &id, "--json"]).await;
+    run(cluster, &["commit", "--transactional-id", &id, "--yes"]).await.exits(0);
+    child.stdin.as_mut().unwrap().write_all(b"rest\n").await.unwrap();
+    assert_eq!(finish(child).await.exits(3).says("has committed the first lines").json()["outcome"], "torn");
+    assert_eq!(cluster.committed_values(&topic).await, ["half"]);
+}
+
+#[tokio::test]
+async fn a_fenced_writer_prints_no_token_and_does_not_advise_fencing_its_successor() {
+    let cluster = Cluster::shared(Flavor::V2).await;
+    for (rest, code) in [("", 3), ("rest\n", 1)] {
+        let (topic, id) = (cluster.topic(1).await, unique("import"));
+        let mut child = halfway(cluster, &topic, &["--transactional-id", &id, "--prepare"]).await;
+        run(cluster, &["fence", &id, "--yes"]).await.exits(0);
+        child.stdin.as_mut().unwrap().write_all(rest.as_bytes()).await.unwrap();
+        let ran = finish(child).await.exits(code).says("aborted");
+        assert!(ran.stdout.is_empty() && !ran.stderr.contains(" fence "), "{ran:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_file_of_the_wrong_kind_does_not_abort_the_ids_prepared_transaction() {
+    let cluster = Cluster::shared(Flavor::V2).await;
+    let (topic, id, zipped) = (cluster.topic(1).await, unique("import"), Scratch::new(b"\x1f\x8b\x08\0\n"));
+    let token = prepare(cluster, &topic, &id, "kept\n").await;
+    run(cluster, &["produce", &topic, zipped.path(), "--transactional-id", &id]).await.exits(2).says("gunzip");
+    run(cluster, &["commit", &token]).await.exits(0);
 }
 
 #[tokio::test]

@@ -10,6 +10,7 @@ mod settle;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
+use std::ops::ControlFlow;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -120,7 +121,7 @@ impl Sender {
             }
             tokio::select! {
                 biased;
-                Some(event) = self.jobs.next() => self.handle(event),
+                Some(event) = self.jobs.next() => if self.handle(event).is_break() { return },
                 () = intake.wake.notified() => {}
                 changed = rounds.changed(), if !self.active.is_empty() => if changed.is_err() { return },
                 () = alarm(wake) => {}
@@ -168,7 +169,7 @@ impl Sender {
         }
     }
 
-    fn handle(&mut self, event: Event) {
+    fn handle(&mut self, event: Event) -> ControlFlow<()> {
         match event {
             Event::Produced(produced) => self.produced(produced),
             Event::Dialed(address, result) => {
@@ -195,9 +196,11 @@ impl Sender {
                     batch.body = Body::Fresh(parcel.buffer);
                 }
             }
-            // The runtime is stopping or an encoder panicked. Either way a batch's bytes are gone, and so is this task.
-            Event::Packed(None) => (self.stopping, self.active) = (true, BTreeMap::new()),
+            // The runtime is stopping or an encoder panicked, and a batch's bytes are gone. Ending the task fails every
+            // waiter, where going on would let a drain report a transaction without those records as whole.
+            Event::Packed(None) => return ControlFlow::Break(()),
         }
+        ControlFlow::Continue(())
     }
 
     /// Does whatever can be done now, and returns when to look again.

@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use fencepost::protocol::ErrorCode;
-use fencepost::{Client, Prepared, Token, Topic, Transaction, TransactionalProducer};
+use fencepost::{
+    Client, ErrorClass, Outcome, Prepared, Token, Topic, Transaction, TransactionalProducer, resume, resume_by_id,
+};
 use serde_json::json;
 
 use super::Produce;
@@ -31,6 +33,10 @@ impl Produce {
         id: &str,
         mut lines: Lines,
     ) -> Result {
+        // Taking the id aborts its prepared transaction, which a file of the wrong kind must not cost.
+        if let Some(file) = self.file.as_deref().filter(|file| file.is_file()) {
+            Lines::open(Some(file), self.shape.line_limit(usize::MAX))?.next().await?;
+        }
         let producer = self.init(context, client, id).await?;
         let transaction = producer.begin().await?;
         let (mut interrupts, mut tally) = (Interrupts::catch()?, Tally::default());
@@ -44,7 +50,9 @@ impl Produce {
             return Err(abandon(context, id, transaction, failure, &mut interrupts).await);
         }
         if self.prepare {
-            return hand_over(context, transaction.prepare().await?).await;
+            let prepared = transaction.prepare().await?;
+            check_still_open(client, prepared.token()).await?;
+            return hand_over(context, prepared).await;
         }
 
         let cut_short = |_| Failure::new(Exit::Unknown, "interrupted during the commit, which may have succeeded");
@@ -92,11 +100,43 @@ async fn abandon(
     interrupts: &mut Interrupts,
 ) -> Failure {
     let failure = before_commit(failure);
-    match interrupts.during(transaction.abort()).await.and_then(|aborted| Ok(aborted?)) {
-        Ok(()) => failure.hint("the transaction is aborted: readers of committed records see none of the input"),
-        Err(stuck) => failure
-            .hint(format!("none of the input is committed, but the abort did not go through: {}", stuck.message))
-            .hint(format!("if readers are held back, this frees them: {}", context.command("fence", id))),
+    let aborted = "the transaction is aborted: readers of committed records see none of the input";
+    let stuck = match interrupts.during(transaction.abort()).await {
+        Ok(Ok(())) => return failure.hint(aborted),
+        Ok(Err(error)) => error,
+        Err(interrupted) => return left_open(context, id, failure, &interrupted.message),
+    };
+    let (exit, outcome, state) = match stuck.outcome() {
+        Some(Outcome::Aborted) => return failure.hint(aborted),
+        Some(Outcome::Committed | Outcome::Torn) => (Exit::NeedsPerson, Outcome::Torn, "has committed"),
+        Some(_) => (Exit::Unknown, Outcome::Unknown, "may have committed"),
+        // The id has another owner, whose transaction a fence would abort.
+        None if stuck.class() == ErrorClass::Fenced => return failure.hint(stuck.to_string()),
+        None => return left_open(context, id, failure, &stuck.to_string()),
+    };
+    let document = json!({ "transactional_id": id, "outcome": outcome.to_string(), "error": failure.message });
+    context.output.document_if_none(&document);
+    Failure { exit, ..failure }
+        .hint(format!("somebody else {state} the first lines; read the topic before writing them again"))
+}
+
+fn left_open(context: &Context<'_>, id: &str, failure: Failure, why: &str) -> Failure {
+    failure
+        .hint(format!("none of the input is committed, but the abort did not go through: {why}"))
+        .hint(format!("if readers are held back, this frees them: {}", context.command("fence", id)))
+}
+
+/// Preparing asks the coordinator nothing, and slow input may have outlasted the timeout or the id's ownership.
+async fn check_still_open(client: &Client, token: &Token) -> Result {
+    let by_id = resume_by_id(client, token.transactional_id(), token.producer_id(), token.producer_epoch());
+    if token.is_empty() || by_id.status().await.is_ok_and(|status| status.outcome() == Outcome::Open) {
+        return Ok(());
+    }
+    match resume(client, token).status().await {
+        Ok(status) if matches!(status.outcome(), Outcome::Aborted | Outcome::Torn) => {
+            Err(Failure::new(Exit::NeedsPerson, format!("the transaction ended before it was prepared: {status}")))
+        }
+        _ => Ok(()),
     }
 }
 
