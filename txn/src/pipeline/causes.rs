@@ -1,0 +1,41 @@
+//! Which failures of a transaction a pipeline rides out.
+
+use fencepost_client::{Error, ErrorClass, ErrorKind};
+use fencepost_protocol::ErrorCode;
+
+/// The group has moved on without the member.
+const STALE: [ErrorCode; 5] = [
+    ErrorCode::ILLEGAL_GENERATION,
+    ErrorCode::UNKNOWN_MEMBER_ID,
+    ErrorCode::REBALANCE_IN_PROGRESS,
+    ErrorCode::FENCED_MEMBER_EPOCH,
+    ErrorCode::STALE_MEMBER_EPOCH,
+];
+
+/// The transaction is spoilt, and its records are not at fault.
+const SPOILT: [ErrorCode; 5] = [
+    ErrorCode::INVALID_PRODUCER_EPOCH,
+    ErrorCode::INVALID_TXN_STATE,
+    ErrorCode::TRANSACTION_ABORTABLE,
+    ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER,
+    ErrorCode::UNKNOWN_PRODUCER_ID,
+];
+
+/// Whether the same input may well succeed in another transaction.
+pub(super) fn is_passing(error: &Error) -> bool {
+    match error.class() {
+        ErrorClass::Retriable | ErrorClass::OutcomeUnknown => true,
+        ErrorClass::Abortable => {
+            is_stale(error)
+                || std::iter::successors(Some(error), |error| error.last_cause()).any(|error| {
+                    error.kind() == ErrorKind::Timeout || error.code().is_some_and(|code| SPOILT.contains(&code))
+                })
+        }
+        _ => false,
+    }
+}
+
+/// Whether the group refused the identity under which the offsets were sent.
+pub(super) fn is_stale(error: &Error) -> bool {
+    error.code().is_some_and(|code| STALE.contains(&code))
+}
