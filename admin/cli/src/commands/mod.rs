@@ -2,6 +2,7 @@
 
 mod completions;
 mod consume;
+mod copy;
 mod demo;
 mod describe;
 mod end;
@@ -46,6 +47,9 @@ pub(crate) enum Command {
     /// Print the committed records of a topic
     #[command(after_help = consume::EXAMPLES)]
     Consume(consume::Consume),
+    /// Copy one topic to another, each record exactly once
+    #[command(after_help = copy::EXAMPLES)]
+    Copy(copy::CopyTopic),
     /// Commit a transaction that another process prepared, or that lacks its marker
     #[command(after_help = end::COMMIT_EXAMPLES)]
     Commit(end::End),
@@ -91,6 +95,7 @@ impl Command {
             Self::DescribeProducers(command) => command.run(context).await,
             Self::Produce(command) => command.run(context).await,
             Self::Consume(command) => command.run(context).await,
+            Self::Copy(command) => command.run(context).await,
             Self::Commit(command) => command.run(context, Ending::Commit).await,
             Self::Abort(command) => command.run(context, Ending::Abort).await,
             Self::Salvage(command) => command.run(context).await,

@@ -1,11 +1,14 @@
 //! The `fencepost` binary and the admin library, against Apache Kafka. One test binary, so that they share brokers.
 
 mod admin;
+mod consume_group;
+mod copy;
 mod embedded;
 mod ending;
 mod everywhere;
 mod fence;
 mod looking;
+mod pipeline;
 mod produce_and_consume;
 mod program;
 mod resumable;

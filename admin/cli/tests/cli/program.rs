@@ -24,6 +24,12 @@ pub(crate) fn command(bootstrap: &str, arguments: &[&str]) -> Command {
     command
 }
 
+/// Sends a running command the signal of this name, such as `INT`.
+pub(crate) async fn signal(child: &Child, name: &str) {
+    let kill = format!("kill -{name} {}", child.id().unwrap());
+    assert!(Command::new("sh").args(["-c", &kill]).status().await.unwrap().success());
+}
+
 pub(crate) async fn finish(child: Child) -> Ran {
     let Output { status, stdout, stderr } = patiently("the command to end", child.wait_with_output()).await.unwrap();
     let text = |bytes| String::from_utf8(bytes).unwrap();

@@ -5,7 +5,7 @@ use std::io;
 use crate::failure::{Exit, Failure, Result};
 
 /// While this exists, the signals no longer end the process. None is missed between two waits.
-pub(super) struct Interrupts {
+pub(crate) struct Interrupts {
     #[cfg(unix)]
     signals: (tokio::signal::unix::Signal, tokio::signal::unix::Signal),
     #[cfg(windows)]
@@ -13,12 +13,12 @@ pub(super) struct Interrupts {
 }
 
 impl Interrupts {
-    pub(super) fn catch() -> Result<Self> {
+    pub(crate) fn catch() -> Result<Self> {
         Self::listen().map_err(|error| Failure::new(Exit::Failed, format!("cannot catch Ctrl-C: {error}")))
     }
 
     /// The result of `work`, unless a signal comes first.
-    pub(super) async fn during<T>(&mut self, work: impl Future<Output = T>) -> Result<T> {
+    pub(crate) async fn during<T>(&mut self, work: impl Future<Output = T>) -> Result<T> {
         let (first, second) = &mut self.signals;
         let interrupted = Err(Failure::new(Exit::Failed, "interrupted"));
         tokio::select! {

@@ -1,7 +1,7 @@
 //! `fencepost produce`.
 
 mod feed;
-mod interrupts;
+pub(super) mod interrupts;
 mod lines;
 mod progress;
 mod resumable;

@@ -1,11 +1,14 @@
 //! `fencepost consume`.
 
+mod group;
+
 use std::collections::HashMap;
 use std::io::{self, IsTerminal};
 use std::time::Duration;
 
+use clap::builder::NonEmptyStringValueParser;
 use clap::{Args, ValueEnum, value_parser};
-use fencepost::{Assignment, Batch, Config, Consumer, ErrorClass, Isolation, OutOfRange, Start, Watermarks};
+use fencepost::{Assignment, Batch, Config, Consumer, Error, ErrorClass, Isolation, OutOfRange, Start, Watermarks};
 
 use crate::context::Context;
 use crate::failure::{Exit, Failure, Result};
@@ -15,6 +18,7 @@ use crate::record_json::Printed;
 pub(super) const EXAMPLES: &str = "\
 Examples:
   fencepost consume orders --until-end
+  fencepost consume orders --group audit
   fencepost consume orders --partition 2 --offset 1500 --count 10 --json";
 
 /// How long a transaction must hold a partition back before that is worth saying. Healthy ones come and go faster.
@@ -30,6 +34,9 @@ pub(crate) struct Consume {
     /// Where each partition starts: an offset, beginning or end [default: beginning]
     #[arg(long, value_parser = start)]
     offset: Option<Start>,
+    /// Share the topic with this group's members, start at its offsets, and commit what is printed
+    #[arg(long, conflicts_with_all = ["partition", "offset"], value_parser = NonEmptyStringValueParser::new())]
+    group: Option<String>,
     /// Stop after this many records
     #[arg(long, value_name = "N")]
     count: Option<u64>,
@@ -63,6 +70,9 @@ impl Consume {
         context.topic(&client, &self.topic).await?;
         let isolation = self.isolation(&context.config);
         let mut builder = Consumer::builder(&client).config(&context.config).isolation(isolation);
+        if let Some(group) = &self.group {
+            return self.in_group(context, &client, builder, group).await;
+        }
         if self.offset.is_some() {
             builder = builder.on_out_of_range(OutOfRange::Fail);
         }
@@ -87,14 +97,16 @@ impl Consume {
                 Ok(Some(batch)) => left -= print(context, &batch, left)?,
                 Ok(None) if can_be_held => return say_what_is_held(&consumer).await,
                 Ok(None) => break,
-                // A reader with no end in sight outlives an outage.
-                Err(error) if error.class() == ErrorClass::Retriable && !self.until_end && self.count.is_none() => {
-                    output::warn(error);
-                }
+                Err(error) if self.outlives(&error) => output::warn(error),
                 Err(error) => return Err(error.into()),
             }
         }
         Ok(())
+    }
+
+    /// A reader with no end in sight outlives an outage.
+    fn outlives(&self, error: &Error) -> bool {
+        error.class() == ErrorClass::Retriable && !self.until_end && self.count.is_none()
     }
 
     fn isolation(&self, config: &Config) -> Isolation {

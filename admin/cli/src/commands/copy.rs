@@ -1,0 +1,109 @@
+//! `fencepost copy`.
+
+use std::future::pending;
+
+use clap::Args;
+use clap::builder::NonEmptyStringValueParser;
+use fencepost::{Batch, Error, Pipeline, Record, Topic, TransactionWriter};
+use serde_json::json;
+
+use super::produce::interrupts::Interrupts;
+use crate::context::Context;
+use crate::failure::{Exit, Failure, Result};
+use crate::output::text;
+
+pub(super) const EXAMPLES: &str = "\
+Examples:
+  fencepost copy orders archive --group archiving --transactional-id archiving-0 --until-end
+  fencepost copy orders archive --group archiving --transactional-id archiving-1 -X session.timeout.ms=10000";
+
+#[derive(Debug, Args)]
+pub(crate) struct CopyTopic {
+    /// The topic to read
+    from: String,
+    /// The topic to write to
+    to: String,
+    /// The group whose offsets record the progress. Its members share the work
+    #[arg(long, value_parser = NonEmptyStringValueParser::new())]
+    group: String,
+    /// This process's own id, the same after a restart. Fences the id's present writer
+    #[arg(long, value_name = "ID", value_parser = NonEmptyStringValueParser::new())]
+    transactional_id: String,
+    /// Stop once the group has copied all that was readable at the start
+    #[arg(long)]
+    until_end: bool,
+}
+
+impl CopyTopic {
+    pub(super) async fn run(self, context: &Context<'_>) -> Result {
+        let Self { from, to, group, transactional_id, until_end } = self;
+        if from == to {
+            let message = format!("cannot copy {from:?} to itself: every copy would be copied again");
+            return Err(Failure::new(Exit::BadInput, message).hint("name another topic to write to"));
+        }
+        let client = context.connect().await?;
+        context.topic(&client, &from).await?;
+        let target = context.topic(&client, &to).await?;
+        let pipeline = Pipeline::new(&client, group, transactional_id)
+            .consumer(|consumer| consumer.config(&context.config))
+            .producer(|producer| producer.delivery_timeout(context.timeout()).config(&context.config))
+            .until_end(until_end);
+
+        // Each listener hears every signal: the first stops the pipeline, and the second abandons it.
+        let (mut stopping, mut abandoning) = (Interrupts::catch()?, Interrupts::catch()?);
+        let copying =
+            pipeline.run_until([&from], stopping.during(pending::<()>()), |batch, output| copy(batch, output, &target));
+        let twice = async {
+            abandoning.during(pending::<()>()).await.ok();
+            abandoning.during(pending::<()>()).await.ok();
+        };
+        let again = "run it again to go on; nothing is lost or repeated";
+        let summary = tokio::select! {
+            summary = copying => summary.map_err(not_copied)?,
+            () = twice => return Err(Failure::new(Exit::Failed, "interrupted").hint(again)),
+        };
+
+        let line = format!("copied {} from {from:?} to {to:?}", text::count(summary.records, "record"));
+        let document = json!({
+            "from": from,
+            "to": to,
+            "records": summary.records,
+            "commits": summary.commits,
+            "aborts": summary.aborts,
+            "reached_end": summary.reached_end,
+        });
+        context.output.result(line, &document);
+        if until_end && !summary.reached_end {
+            return Err(Failure::new(Exit::Failed, "interrupted before the end").hint(again));
+        }
+        Ok(())
+    }
+}
+
+async fn copy(batch: Batch, output: TransactionWriter, to: &Topic) -> Result<(), Error> {
+    let (keeps_partition, mut headers) = (batch.partition() < to.partition_count(), Vec::new());
+    for original in batch.records() {
+        headers.clear();
+        headers.extend(original.headers());
+        let mut record = Record::from_parts(original.key(), original.value()).headers(&headers);
+        // A record without a timestamp has -1, which cannot be written.
+        if original.timestamp() >= 0 {
+            record = record.timestamp(original.timestamp());
+        }
+        if keeps_partition {
+            record = record.partition(batch.partition());
+        }
+        output.enqueue(to, record).await?;
+    }
+    Ok(())
+}
+
+/// An aborted transaction needs no person here, since its input is read again.
+fn not_copied(error: Error) -> Failure {
+    let aborted = error.outcome() == Some(fencepost::Outcome::Aborted);
+    let mut failure = Failure::from(error);
+    if aborted {
+        failure.exit = Exit::Failed;
+    }
+    failure.hint("the group's offsets say what is copied, and the next run goes on from there")
+}
