@@ -88,25 +88,17 @@ impl<'a> Context<'a> {
         })
     }
 
-    /// A command line for the same cluster, safe to paste. `-X` and a token command may hold secrets, and are left out.
+    /// A command line for the same cluster, safe to paste.
     pub(crate) fn command(&self, verb: &str, operand: &str) -> String {
-        let mut line = "fencepost".to_owned();
-        let files = self.sources.files.iter().map(|file| ("-F", file.to_string_lossy()));
-        let files = files.chain(self.tokens.file.iter().map(|file| ("--oauth-token-file", file.to_string_lossy())));
-        for (flag, value) in self.servers.iter().map(|servers| ("-b", servers.into())).chain(files) {
-            line += &format!(" {flag} {}", text::quoted(&value));
-        }
         let end_of_flags = if operand.starts_with('-') { " --" } else { "" };
-        format!("{line} {verb}{end_of_flags} {}", text::quoted(operand))
+        format!("{} {verb}{end_of_flags} {}", text::command_line(&self.repeated_flags()), text::quoted(operand))
     }
 
     /// The arguments of a command for the same cluster, with `words` first, so that a reader sees at once what it does.
     pub(crate) fn arguments(&self, words: &[impl AsRef<str>], operands: &[&str]) -> Vec<String> {
         let mut words = words.iter().map(|word| word.as_ref().to_owned());
         let (verb, operands) = (words.next(), operands.iter().map(|operand| (*operand).to_owned()));
-        let servers = self.servers.iter().flat_map(|servers| text::flag("-b", servers));
-        let files = self.sources.files.iter().flat_map(|file| text::flag("-F", &file.to_string_lossy()));
-        let flags = words.chain(servers).chain(files);
+        let flags = words.chain(self.repeated_flags());
         if operands.clone().any(|operand| operand.starts_with('-')) {
             return verb.into_iter().chain(flags).chain(["--".to_owned()]).chain(operands).collect();
         }
@@ -116,6 +108,23 @@ impl<'a> Context<'a> {
     /// Those [`arguments`](Self::arguments) as a line that is safe to paste.
     pub(crate) fn line(&self, words: &[impl AsRef<str>], operands: &[&str]) -> String {
         text::command_line(&self.arguments(words, operands))
+    }
+
+    /// Says so if suggested commands may not work as they are printed.
+    pub(crate) fn warn_of_unrepeated_flags(&self) {
+        if self.tokens.command.is_some() || !self.sources.properties.iter().all(|property| is_repeated(property)) {
+            output::warn("printed commands leave out any -X or token command that may hold a secret; add yours again");
+        }
+    }
+
+    /// The flags that lead to the same cluster, less those that may hold secrets.
+    fn repeated_flags(&self) -> Vec<String> {
+        let servers = self.servers.iter().map(|servers| ("-b", servers.into()));
+        let files = self.sources.files.iter().map(|file| ("-F", file.to_string_lossy()));
+        let properties = self.sources.properties.iter().filter(|property| is_repeated(property));
+        let token_file = self.tokens.file.iter().map(|file| ("--oauth-token-file", file.to_string_lossy()));
+        let flags = servers.chain(files).chain(properties.map(|property| ("-X", property.into()))).chain(token_file);
+        flags.flat_map(|(flag, value)| text::flag(flag, &value)).collect()
     }
 
     /// The flags that give a child process the same cluster and settings.
@@ -129,4 +138,17 @@ impl<'a> Context<'a> {
         let flags = servers.chain(timeout).chain(files).chain(properties).chain(token_file).chain(token_command);
         flags.flat_map(|(flag, value)| [flag.into(), value]).collect()
     }
+}
+
+/// Whether `KEY=VALUE` says how to connect and is no secret. Without the protocol, a pasted command could send a file's
+/// password unencrypted.
+fn is_repeated(property: &str) -> bool {
+    let key = property.split('=').next().unwrap_or_default().trim().to_ascii_lowercase();
+    let words: Vec<_> = key.split(['.', '_', '-']).collect();
+    matches!(
+        words[..],
+        ["security", "protocol"]
+            | ["sasl", "mechanism" | "mechanisms"]
+            | ["ssl", .., "location" | "type" | "algorithm" | "protocol" | "protocols" | "suites"]
+    )
 }

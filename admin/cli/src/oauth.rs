@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::Read;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
@@ -52,7 +52,7 @@ impl TokenSource {
                 let reading = tokio::task::spawn_blocking(move || {
                     let mut bytes = Vec::new();
                     let read = File::open(&path).and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes));
-                    read.map(|_| bytes).map_err(|error| format!("cannot read {path:?}: {error}"))
+                    read.map(|_| bytes).map_err(|error| unreadable(&path, &error))
                 });
                 reading.await.map_err(|error| error.to_string())??
             }
@@ -64,6 +64,15 @@ impl TokenSource {
         let (token, lifetime) = parse(&bytes, SystemTime::now())?;
         Ok(lifetime.into_iter().fold(OAuthToken::new(token), OAuthToken::expires_in))
     }
+}
+
+/// What was given as a path may be the token. Every JWT begins in the same way.
+fn unreadable(path: &Path, error: &std::io::Error) -> String {
+    let text = path.to_string_lossy();
+    if text.len() >= 200 || text.contains("eyJ") {
+        return format!("cannot read the file: {error}; --oauth-token-file takes a path, not the token itself");
+    }
+    format!("cannot read {path:?}: {error}")
 }
 
 /// Standard input is kept from the command, because it may hold the records to produce.

@@ -8,13 +8,14 @@ use fencepost_protocol::messages::fetch::{FetchPartition, FetchRequest, FetchRes
 use fencepost_protocol::records::{Batches, Decompressor, RawBatch};
 
 use super::{Blocker, LoggedMarker};
+use crate::OffsetQuery;
 use crate::errand::{Answers, Errand, Place, Question, unless_refused};
 use crate::partitions::{Partition, by_topic};
 
 /// How much of each partition a fetch of many asks for, and how much a fetch of one.
 const GLANCE_BYTES: i32 = 16 << 10;
 const READ_BYTES: i32 = 1 << 20;
-/// How many fetches one search may take.
+/// How many fetches a search may take, unless an outcome rests on it.
 const READS: usize = 8;
 /// How far before the start offset markers are looked for: near at first, and then further.
 const LOOK_BACK: [i64; 2] = [64, 4096];
@@ -91,7 +92,7 @@ pub(super) async fn markers_before(errand: &Errand<'_>, blocker: &Blocker) -> Ve
     for distance in LOOK_BACK {
         let from = blocker.start_offset.saturating_sub(distance).max(blocker.log_start);
         if markers.is_empty() {
-            markers = markers_in(errand, blocker, from..until).await;
+            markers = markers_in(errand, blocker, from..until, READS).await;
         }
         until = from;
     }
@@ -101,13 +102,15 @@ pub(super) async fn markers_before(errand: &Errand<'_>, blocker: &Blocker) -> Ve
 /// The marker that has ended the blocker since it was diagnosed.
 pub(super) async fn marker_after(errand: &Errand<'_>, blocker: &Blocker) -> Option<LoggedMarker> {
     let from = blocker.high_watermark.max(blocker.start_offset);
-    markers_in(errand, blocker, from..i64::MAX).await.first().copied()
+    let ends = errand.ask(&OffsetQuery::HighWatermark, vec![blocker.partition.clone()]).await;
+    let until = ends.into_values().next()?.ok()??;
+    markers_in(errand, blocker, from..until, usize::MAX).await.first().copied()
 }
 
 /// The groups whose offsets a blocker in `__consumer_offsets` holds.
 pub(super) async fn groups_written(errand: &Errand<'_>, blocker: &Blocker) -> Vec<String> {
     let (mut groups, mut decompressor, mut payload) = (BTreeSet::new(), Decompressor::default(), Vec::new());
-    walk(errand, &blocker.partition, blocker.first_readable_offset()..blocker.high_watermark, |batch| {
+    walk(errand, &blocker.partition, blocker.first_readable_offset()..blocker.high_watermark, READS, |batch| {
         let mut unpack = |codec| decompressor.decompress(codec, &batch.payload(), &mut payload, 16 << 20);
         if is_data_of(blocker, batch) && batch.compression().and_then(&mut unpack).is_ok() {
             groups.extend(batch.records(&payload).map_while(Result::ok).filter_map(|record| group(record.key()?)));
@@ -127,9 +130,9 @@ fn is_data_of(blocker: &Blocker, batch: &RawBatch) -> bool {
     batch.producer_id() == blocker.producer_id() && batch.is_transactional() && !batch.is_control()
 }
 
-async fn markers_in(errand: &Errand<'_>, blocker: &Blocker, offsets: Range<i64>) -> Vec<LoggedMarker> {
+async fn markers_in(errand: &Errand<'_>, blocker: &Blocker, offsets: Range<i64>, reads: usize) -> Vec<LoggedMarker> {
     let mut markers = Vec::new();
-    walk(errand, &blocker.partition, offsets, |batch| {
+    walk(errand, &blocker.partition, offsets, reads, |batch| {
         if batch.producer_id() == blocker.producer_id()
             && let Ok(Some(marker)) = batch.marker()
         {
@@ -147,8 +150,14 @@ async fn markers_in(errand: &Errand<'_>, blocker: &Blocker, offsets: Range<i64>)
 }
 
 /// Visits the batches in order, up to the end of the range or the log, a failure, or the limit on reads.
-async fn walk(errand: &Errand<'_>, partition: &Partition, mut offsets: Range<i64>, mut visit: impl FnMut(&RawBatch)) {
-    for _ in 0..READS {
+async fn walk(
+    errand: &Errand<'_>,
+    partition: &Partition,
+    mut offsets: Range<i64>,
+    reads: usize,
+    mut visit: impl FnMut(&RawBatch),
+) {
+    for _ in 0..reads {
         if offsets.is_empty() {
             return;
         }

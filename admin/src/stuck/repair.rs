@@ -182,12 +182,12 @@ impl Admin {
         let doubt = send(errand, &blocker, repair.commit).await?;
 
         // A marker for the wrong producer is answered with success too, and the owner's own may have come first.
+        // Only the log tells how the transaction has ended.
         let sampled = errand.ask(&Producers { replica: None }, vec![blocker.partition.clone()]).await;
         let producers = sampled.into_values().next().unwrap_or_else(|| Err(left_out()));
         let is_gone = producers.map(|all| all.iter().all(|now| now.start_offset() != Some(blocker.start_offset)));
         match (is_gone, log::marker_after(errand, &blocker).await, doubt) {
             (Ok(true), Some(marker), _) => ended(repair, blocker, marker.is_commit),
-            (Ok(true), None, None) => Ok(blocker),
             (is_gone, _, doubt) => {
                 let unconfirmed = Error::new(ErrorKind::Transaction, Unrepaired::Unconfirmed);
                 let error = doubt.or(is_gone.err()).into_iter().fold(unconfirmed, Error::because);

@@ -35,7 +35,9 @@ pub(in crate::commands) fn explanation(blocker: &Blocker) -> String {
         return match blocker.verdict() {
             Verdict::NoOwner => format!(
                 "No visible transactional id has producer id {producer_id}: the id has expired, ACLs hide it, or the \
-                 brokers are older than 3.0. The transaction may be hanging, committed, or live."
+                 brokers are older than 3.0. It may be hanging, committed, or healthy, and a marker tears a live or \
+                 prepared transaction. So first scan with an account that may describe every id, or wait for the \
+                 writer's transaction timeout."
             ),
             _ => format!(
                 "The owner of producer id {producer_id} could not be asked, or it cannot be seen and is still writing. \

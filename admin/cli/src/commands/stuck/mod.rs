@@ -78,6 +78,9 @@ impl Stuck {
         context
             .output
             .result(self.report(context, &diagnosis, &blockers, open), &document(context, &diagnosis, &blockers));
+        if !blockers.is_empty() {
+            context.warn_of_unrepeated_flags();
+        }
         incomplete("scan", diagnosis.gaps())?;
         // After a long report, this is the line that is still on the screen.
         let mut verdicts = BTreeMap::new();
@@ -93,6 +96,7 @@ impl Stuck {
 
     async fn watch(&self, context: &Context<'_>, admin: &Admin, scan: Scan, open: Open) -> Result {
         let mut last = None;
+        context.warn_of_unrepeated_flags();
         while !context.output.is_broken() {
             match while_showing("scanning", admin.diagnose(scan.clone())).await {
                 Ok(diagnosis) => {

@@ -86,11 +86,11 @@ fn section(context: &Context<'_>, row: &Row<'_>, style: Style) -> String {
         let prefix = [vec!["fence".to_owned()], text::flag("--prefix", common_prefix(&row.ids()))].concat();
         if !common_prefix(&row.ids()).is_empty() {
             offer(
-                "If the job is dead, fence every id with its prefix, after reading the list",
+                "If the job is dead for good, fence every id with its prefix (prepared transactions are lost)",
                 context.line(&prefix, &[]),
             );
         }
-        lines.push(text::wrapped("Add --all for a row and the commands of each id.", 2));
+        lines.push(text::wrapped("Add --all for the commands that fence or commit each id.", 2));
     } else {
         for choice in advice::choices(context, first) {
             offer(choice.when, text::command_line(&choice.arguments));

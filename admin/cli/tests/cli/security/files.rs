@@ -7,7 +7,7 @@ use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use fencepost_harness::{SecuredCluster, java, unique};
 
 use super::{TRUST, login, properties, run_with};
-use crate::program::{Scratch, command, finish};
+use crate::program::{Scratch, command, finish, prepare, run_at};
 
 /// Java writes with the file. Then one run of the command prepares a transaction, one commits it, and one reads.
 async fn do_the_main_job(cluster: &SecuredCluster, listener: &str, text: &str) {
@@ -128,6 +128,23 @@ async fn an_oauth_token_comes_from_a_file_or_a_command() {
     assert_eq!(cluster.committed_values(&topic).await, ["a", "a"]);
     assert_eq!(std::fs::read_to_string(runs.path()).unwrap(), "ran\n");
 
+    // A suggested command logs in as this one did, and over TLS although the file alone would not use that.
+    let (file, listener) = (properties(cluster, "security.protocol=SASL_PLAINTEXT"), cluster.listener("sasl_ssl"));
+    prepare(cluster, &topic, &unique("billing"), "b\n").await;
+    let trust = format!("ssl.ca.location={}", cluster.file("ca.crt").display());
+    let scan =
+        ["stuck", "--topic", &topic, "--settle=1ms", "--json", "-F", file.path(), "--oauth-token-file", good.path()];
+    let overrides =
+        ["-X", "SECURITY_PROTOCOL=sasl_ssl", "-X", &trust, "-X", "sasl.oauthbearer.extensions=pool=hunter2"];
+    let ran = run_at(&listener, &[&scan[..], &overrides].concat(), "").await.exits(0).says("leave out");
+    assert!(!ran.stdout.contains("hunter2") && !ran.stderr.contains("hunter2"), "{ran:#?}");
+    let words = ran.json()["findings"][0]["choices"][1]["command"].take();
+    let words = words.as_array().unwrap().iter().map(|word| word.as_str().unwrap());
+    run_at(&listener, &words.chain(["--yes"]).collect::<Vec<_>>(), "").await.exits(0);
+    assert_eq!(cluster.committed_values(&topic).await, ["a", "a", "b"]);
+
+    let as_path = std::fs::read_to_string(good.path()).unwrap();
+    run("--oauth-token-file", as_path.trim()).await.exits(1).says("not the token itself");
     run("--oauth-token-file", expired.path()).await.exits(1).says("invalid_token");
     run("--oauth-token-file", "/no/such/token").await.exits(1).says("cannot read \"/no/such/token\"");
     run("--oauth-token-command", "exit 3 # hunter2").await.exits(1).says("--oauth-token-command failed");

@@ -2,6 +2,7 @@
 
 use fencepost_harness::java::JavaProducer;
 use fencepost_harness::{Cluster, Flavor, Operation, Proxy, Resource, unique};
+use fencepost_protocol::messages::fetch::{FetchRequest, FetchResponse};
 use fencepost_protocol::messages::init_producer_id::InitProducerIdRequest;
 use fencepost_protocol::messages::list_transactions::ListTransactionsRequest;
 use fencepost_protocol::messages::write_txn_markers::WriteTxnMarkersRequest;
@@ -106,7 +107,9 @@ async fn an_owner_that_acls_hide_is_never_taken_for_a_hang() {
     writer.add_partition(&topic, 0).await.unwrap();
     writer.produce(&topic, 0, &["live"]).await.unwrap();
     cluster.deny(Operation::Describe, Resource::TransactionalId(&id)).await;
-    assert_eq!(finding(cluster, &topic, "no-owner").await["transactional_id"], json!(null));
+    let found = finding(cluster, &topic, "no-owner").await;
+    assert_eq!(found["transactional_id"], json!(null));
+    assert!(found["explanation"].as_str().unwrap().contains("tears a live or prepared"), "{found:#}");
     abort(&cluster.bootstrap(), &topic, &["--yes"]).await.exits(5).says("even live");
     cluster.allow(Operation::Describe, Resource::TransactionalId(&id)).await;
     writer.end(3, true).await.unwrap();
@@ -157,6 +160,33 @@ async fn a_marker_is_sent_once_and_believed_only_when_the_transaction_is_gone() 
     let marker = proxy.seen::<WriteTxnMarkersRequest>().remove(2).1.markers.remove(0);
     assert_eq!((marker.producer_epoch, marker.coordinator_epoch, marker.transaction_version), (writer.epoch, -1, 0));
     assert_eq!(visible(cluster, &topic).await, ["before", "after"]);
+}
+
+#[tokio::test]
+async fn a_commit_that_overtakes_the_marker_is_never_reported_as_aborted() {
+    let cluster = lax(Flavor::V1).await;
+    for (is_readable, code, outcome) in [(true, 3, "committed"), (false, 4, "unknown")] {
+        let ((topic, mut writer), proxy) = (hang(cluster).await, Proxy::start(cluster).await);
+        let (marker, bootstrap) = (proxy.on::<WriteTxnMarkersRequest>().once().hold_request(), proxy.bootstrap());
+        let owner = async {
+            let held = marker.held().await;
+            writer.add_partition(&topic, 0).await.unwrap();
+            for _ in 0..12 {
+                writer.produce(&topic, 0, &["more"]).await.unwrap();
+            }
+            writer.end(3, true).await.unwrap();
+            assert_eq!(cluster.committed_values(&topic).await[1], "hung");
+            // A fetch gives one batch, as on a busy partition, or nothing.
+            if is_readable {
+                proxy.on::<FetchRequest>().rewrite_request(|fetch| fetch.max_bytes = 1);
+            } else {
+                proxy.on::<FetchRequest>().answer(|_, _| FetchResponse::default());
+            }
+            held.release().await;
+        };
+        let ran = tokio::join!(abort(&bootstrap, &topic, &["--yes", "--json"]), owner).0;
+        assert_eq!(ran.exits(code).json()["outcome"], outcome);
+    }
 }
 
 #[tokio::test]

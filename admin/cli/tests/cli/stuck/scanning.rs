@@ -102,6 +102,22 @@ async fn an_open_transaction_needs_a_person_only_once_it_is_old() {
 }
 
 #[tokio::test]
+async fn like_ids_share_a_row_that_says_what_fencing_them_loses() {
+    let cluster = Cluster::shared(Flavor::V2).await;
+    let (topic, job) = (cluster.topic(1).await, unique("ledger") + "-task-");
+    for index in 0..3 {
+        prepare(cluster, &topic, &format!("{job}{index}"), "a\n").await;
+    }
+    let report = stuck(cluster, &topic, &[]).await.exits(0).stdout;
+    let words = report.split_whitespace().collect::<Vec<_>>().join(" ");
+    assert!(words.contains("(3 ids)") && words.contains("prepared transactions are lost"), "{report}");
+    let all = stuck(cluster, &topic, &["--all"]).await.exits(0).stdout;
+    paste(cluster, &all, "commit").await.exits(0);
+    paste(cluster, &report, "fence").await.exits(0);
+    assert_eq!(cluster.committed_values(&topic).await, ["a"]);
+}
+
+#[tokio::test]
 async fn an_id_with_spaces_quotes_and_escapes_is_shown_harmlessly_and_pastes_whole() {
     let cluster = Cluster::shared(Flavor::V2).await;
     for (verb, expected) in [("commit", &["a"][..]), ("fence", &[])] {
