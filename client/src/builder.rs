@@ -79,7 +79,7 @@ impl ClientBuilder {
     ///
     /// A source of OAuth tokens keeps the extensions that a [`config`](Self::config) sets.
     pub fn sasl(mut self, sasl: Sasl) -> Self {
-        self.security.sasl = Some(sasl);
+        self.security.set_sasl(sasl);
         self
     }
 

@@ -198,9 +198,11 @@ pub(super) fn meaning(key: &str) -> Meaning {
     }
     let nearest = nearest(&key);
     let secured = key.split(|c: char| !c.is_alphanumeric()).any(|word| ["ssl", "sasl", "tls"].contains(&word));
+    // YAML nests the second word under the first.
+    let is_protocol = key.contains("security.protocol") || key == "protocol";
     if key.starts_with("schema.registry.") {
         Meaning::Unknown { nearest: None }
-    } else if secured || key.contains("security.protocol") || security::names().any(|name| nearest == Some(name)) {
+    } else if secured || is_protocol || security::names().any(|name| nearest == Some(name)) {
         Meaning::Refused { advice: security::why_unsupported(&key, nearest) }
     } else {
         Meaning::Unknown { nearest }

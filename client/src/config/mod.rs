@@ -60,6 +60,8 @@ enum Unusable {
     Secret { key: &'static str, expected: value::Expected },
     #[snafu(display("{key} is not supported: {advice}"))]
     Secured { key: String, advice: String },
+    #[snafu(display("{key} is inside the value of another key; give each setting a line of its own, as KEY=VALUE"))]
+    Swallowed { key: &'static str },
 }
 
 /// Two are equal if they set the same things to the same values, in whatever order and under whichever names.
@@ -83,7 +85,7 @@ impl Config {
 
     /// Sets one key. White space around the key and the value is ignored.
     pub fn set(mut self, key: impl AsRef<str>, value: impl AsRef<str>) -> Result<Self> {
-        self.assign(key.as_ref().trim(), value.as_ref().trim()).map_err(invalid)?;
+        self.assign(key.as_ref().trim(), value.as_ref().trim(), None).map_err(invalid)?;
         Ok(self)
     }
 
@@ -95,8 +97,9 @@ impl Config {
     /// Sets the keys of a document in Java's `.properties` syntax: up to 1 MiB of UTF-8, Latin-1 or UTF-16.
     pub fn with_properties(self, document: impl AsRef<[u8]>) -> Result<Self> {
         let entries = properties::parse(document.as_ref()).map_err(invalid)?;
-        entries.into_iter().try_fold(self, |config, entry| {
-            config.set(entry.key, entry.value).map_err(|error| error.during(format!("use line {}", entry.line)))
+        entries.into_iter().try_fold(self, |mut config, entry| {
+            let assigned = config.assign(entry.key.trim(), entry.value.trim(), Some(entry.line));
+            assigned.map(|()| config).map_err(|cause| invalid(cause).during(format!("use line {}", entry.line)))
         })
     }
 
@@ -149,8 +152,15 @@ impl Config {
         self.values.max_record_bytes
     }
 
-    fn assign(&mut self, key: &str, value: &str) -> Result<(), Unusable> {
-        let warning = match keys::meaning(key) {
+    fn assign(&mut self, key: &str, value: &str, line: Option<usize>) -> Result<(), Unusable> {
+        let meaning = keys::meaning(key);
+        // A password may be any text.
+        if !matches!(meaning, Meaning::Security(_))
+            && let Some(key) = security::inside(value)
+        {
+            return Err(Unusable::Swallowed { key });
+        }
+        let warning = match meaning {
             Meaning::Setting(name, set) => {
                 let unusable = |expected| Unusable::Value { key: name.into(), value: value::shown(value), expected };
                 // Quotes are part of a name, as in Java. Around anything else they can only be quotation.
@@ -168,7 +178,7 @@ impl Config {
                 return self.values.security.set(key, value).map_err(unusable);
             }
             Meaning::Refused { advice } => return Err(Unusable::Secured { key: warning::shown_key(key), advice }),
-            Meaning::Unknown { nearest } => Some(ConfigWarning::unknown(key, nearest)),
+            Meaning::Unknown { nearest } => Some(ConfigWarning::unknown(key, nearest, line)),
         };
         self.warnings.extend(warning.filter(|warning| !self.warnings.contains(warning)));
         Ok(())

@@ -112,7 +112,9 @@ fn a_bad_value_is_refused_with_its_key_and_what_is_expected() {
 fn secrets_in_the_wrong_place_are_not_repeated() {
     let config = Config::new().with_properties("basic.auth.user.info=me:hunter2\nhunter2\npassword=hunter2").unwrap();
     assert_eq!(config.warnings().len(), 3);
+    assert_eq!(config.warnings()[2].to_string(), "line 3: unknown key \"pa…\" is ignored");
     let messages = [
+        crate::Client::builder("me:hunter2@broker:9092").build_lazy().unwrap_err().to_string(),
         format!("{config:?}"),
         refusal("acks", "all,sasl.password=hunter2"),
         refusal("bootstrap.servers", "me:hunter2@broker:9092"),

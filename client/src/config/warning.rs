@@ -8,18 +8,20 @@ pub struct ConfigWarning {
     key: String,
     nearest: Option<&'static str>,
     reason: Option<&'static str>,
+    /// Where a file has the key, if too little of it is shown to find it by.
+    line: Option<usize>,
 }
 
 impl ConfigWarning {
-    pub(super) fn unknown(key: &str, nearest: Option<&'static str>) -> Self {
+    pub(super) fn unknown(key: &str, nearest: Option<&'static str>, line: Option<usize>) -> Self {
         // A stray line of a file reads as a key, and may be part of a secret.
         let named = nearest.is_some() || key.contains('.') && !key.contains(char::is_uppercase);
         let key = if named { shown_key(key) } else { key.chars().take(2).chain(['…']).collect() };
-        Self { key, nearest, reason: None }
+        Self { line: line.filter(|_| key.ends_with('…')), key, nearest, reason: None }
     }
 
     pub(super) fn without_effect(key: &'static str, reason: &'static str) -> Self {
-        Self { key: key.to_owned(), nearest: None, reason: Some(reason) }
+        Self { key: key.to_owned(), nearest: None, reason: Some(reason), line: None }
     }
 
     /// The key. One that does not look like the name of a setting is cut short, because it may be part of a secret.
@@ -40,6 +42,9 @@ impl ConfigWarning {
 
 impl fmt::Display for ConfigWarning {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(line) = self.line {
+            write!(f, "line {line}: ")?;
+        }
         match (self.reason, self.nearest) {
             (Some(reason), _) => write!(f, "{} is not honoured: {reason}", self.key),
             (None, Some(nearest)) => write!(f, "unknown key {:?} is ignored; did you mean {nearest}?", self.key),

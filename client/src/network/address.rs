@@ -56,7 +56,9 @@ impl Address {
     }
 
     fn parse(entry: &str) -> Result<Self, BadBootstrap> {
-        let malformed = || BadBootstrap::Malformed { entry: entry.to_owned() };
+        // What comes before an `@` is a login.
+        let shown = || entry.rsplit_once('@').map_or(entry.to_owned(), |(_, address)| format!("…@{address}"));
+        let malformed = || BadBootstrap::Malformed { entry: shown() };
         let rest = entry.split_once("://").map_or(entry, |(_, rest)| rest);
         let (host, port) = match rest.strip_prefix('[') {
             Some(bracketed) => match bracketed.split_once(']').ok_or_else(malformed)? {

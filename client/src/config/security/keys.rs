@@ -24,8 +24,8 @@ pub(in crate::config) enum Setting {
     HighestVersion,
     Versions,
     CipherSuites,
-    /// Its value is checked and not kept, because all that it accepts is what happens anyway.
-    Implied,
+    /// All that the key of this name accepts is what TLS does anyway. It is kept so as to be refused without TLS.
+    Implied(&'static str),
     Mechanism,
     Jaas,
     User,
@@ -55,6 +55,9 @@ pub(in crate::config) struct Key {
     pub(super) check: Check,
 }
 
+/// Stands for a setting of its own for each name in the row.
+const IMPLIED: Setting = Setting::Implied("");
+
 /// Java's name comes first, where there is one.
 #[rustfmt::skip]
 pub(in crate::config) const KEYS: &[(&[&str], Setting, Check)] = &[
@@ -70,15 +73,15 @@ pub(in crate::config) const KEYS: &[(&[&str], Setting, Check)] = &[
     (&["ssl.key.location"], Setting::KeyFile, bare),
     (&["ssl.keystore.key", "ssl.key.pem"], Setting::KeyInline, bare),
     (&["ssl.key.password"], Setting::KeyPassword, verbatim),
-    (&["ssl.truststore.type", "ssl.keystore.type"], Setting::Implied, |text| implied(text, &["PEM", "PKCS12", "JKS"])),
+    (&["ssl.truststore.type", "ssl.keystore.type"], IMPLIED, |text| implied(text, &["PEM", "PKCS12", "JKS"])),
     (&["ssl.endpoint.identification.algorithm"], Setting::NameCheck,
         |text| word(text, &[(&["https"], "https"), (&["none", ""], "none")])),
-    (&["enable.ssl.certificate.verification"], Setting::Implied, verification),
+    (&["enable.ssl.certificate.verification"], IMPLIED, verification),
     (&["ssl.protocol"], Setting::HighestVersion,
-        |text| word(text, &[(&["TLSv1.3", "TLS", "SSL", ""], ""), (&["TLSv1.2"], "TLSv1.2")])),
+        |text| optional(text, &[(&["TLSv1.3", "TLS", "SSL"], "TLSv1.3"), (&["TLSv1.2"], "TLSv1.2")])),
     (&["ssl.enabled.protocols"], Setting::Versions, versions),
     (&["ssl.cipher.suites"], Setting::CipherSuites, |text| Ok(list(text).join(","))),
-    (&["ssl.keymanager.algorithm", "ssl.trustmanager.algorithm"], Setting::Implied,
+    (&["ssl.keymanager.algorithm", "ssl.trustmanager.algorithm"], IMPLIED,
         |text| implied(text, &["PKIX", "SunX509"])),
 
     (&["sasl.mechanism", "sasl.mechanisms"], Setting::Mechanism, mechanism),
@@ -97,8 +100,16 @@ pub(super) const OWN_TOKENS: &str = "give OAuth tokens with Sasl::oauth_bearer, 
 
 pub(in crate::config) fn find(key: &str) -> Option<Key> {
     KEYS.iter().find_map(|&(names, setting, check)| {
-        Some(Key { name: names.iter().find(|name| dotted(name) == key)?, setting, check })
+        let name = names.iter().find(|name| dotted(name) == key)?;
+        Some(Key { name, setting: if setting == IMPLIED { Setting::Implied(name) } else { setting }, check })
     })
+}
+
+/// The security key that is assigned within a value, as after `export`, in JSON, or on a line that was continued.
+pub(in crate::config) fn inside(value: &str) -> Option<&'static str> {
+    let value = dotted(value);
+    let is_assigned = |after: &str| after.trim_start_matches(['"', '\'', ' ']).starts_with(['=', ':']);
+    names().copied().find(|name| value.split(name).skip(1).any(is_assigned))
 }
 
 pub(in crate::config) fn names() -> impl Iterator<Item = &'static &'static str> {
@@ -109,6 +120,7 @@ pub(in crate::config) fn names() -> impl Iterator<Item = &'static &'static str> 
 pub(in crate::config) fn why_unsupported(key: &str, nearest: Option<&str>) -> String {
     let within = names().filter(|name| key.ends_with(&format!(".{name}"))).max_by_key(|name| name.len());
     match within.copied().or(nearest) {
+        _ if key == "protocol" => "did you mean security.protocol?".to_owned(),
         _ if key.contains("kerberos") => NO_KERBEROS.to_owned(),
         Some(name) if within.is_some() => format!("write it as {name}"),
         _ if ["sasl.oauthbearer.", "sasl.login.", "callback"].iter().any(|part| key.contains(part)) => {
@@ -136,6 +148,10 @@ fn word(text: &str, choices: &[(&[&str], &str)]) -> Result<String, Expected> {
     choice(unquoted(text), choices).map(str::to_owned)
 }
 
+fn optional(text: &str, choices: &[(&[&str], &str)]) -> Result<String, Expected> {
+    if unquoted(text).is_empty() { Ok(String::new()) } else { word(text, choices) }
+}
+
 fn list(text: &str) -> Vec<String> {
     let items = unquoted(text).split([',', ':', ' ']).filter(|item| !item.is_empty());
     items.map(str::to_ascii_uppercase).collect()
@@ -147,7 +163,7 @@ fn one_of(text: &str, words: &[&'static str]) -> Result<String, Expected> {
 }
 
 fn implied(text: &str, words: &[&'static str]) -> Result<String, Expected> {
-    if text.is_empty() { Ok(String::new()) } else { one_of(text, words).map(|_| String::new()) }
+    if text.is_empty() { Ok(String::new()) } else { one_of(text, words) }
 }
 
 fn protocol(text: &str) -> Result<String, Expected> {
@@ -174,7 +190,7 @@ fn jaas(text: &str) -> Result<String, Expected> {
 fn verification(text: &str) -> Result<String, Expected> {
     let expected = "true, because certificates are always verified; trust the broker's CA with ssl.ca.location, and \
                     skip the name check with ssl.endpoint.identification.algorithm=none";
-    if switch(unquoted(text)) == Ok(true) { Ok(String::new()) } else { Err(expected.to_owned()) }
+    if switch(unquoted(text)) == Ok(true) { Ok("true".to_owned()) } else { Err(expected.to_owned()) }
 }
 
 /// Older versions may be listed, and are never used.

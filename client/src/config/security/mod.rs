@@ -14,7 +14,7 @@ use snafu::Snafu;
 
 #[cfg(test)]
 pub(super) use keys::KEYS;
-pub(super) use keys::{Key, find, names, why_unsupported};
+pub(super) use keys::{Key, find, inside, names, why_unsupported};
 
 use super::invalid;
 use super::value::Expected;
@@ -44,7 +44,7 @@ struct Conflict {
 #[derive(Clone, Default)]
 pub(crate) struct SecurityChoice {
     tls: Option<Tls>,
-    pub(crate) sasl: Option<Sasl>,
+    sasl: Option<Sasl>,
     configured: SecuritySettings,
 }
 
@@ -99,6 +99,11 @@ impl SecurityChoice {
         self.tls = Some(tls);
     }
 
+    pub(crate) fn set_sasl(&mut self, sasl: Sasl) {
+        self.configured.0.remove(&Setting::Mechanism);
+        self.sasl = Some(sasl);
+    }
+
     pub(crate) fn resolve(self) -> Result<(Option<Tls>, Option<Sasl>)> {
         let settings = &self.configured;
         let protocol = settings.protocol().unwrap_or("PLAINTEXT");
@@ -111,7 +116,12 @@ impl SecurityChoice {
             settings.forbid(Setting::is_for_tls, &because("SSL or SASL_SSL"))?;
         }
         let sasl = match self.sasl {
-            Some(own) => Some(settings.complete(own)?),
+            Some(own) => {
+                let name = own.mechanism.name();
+                let differs = |setting| setting == Setting::Mechanism && settings.get(setting) != Some(name);
+                settings.forbid(differs, &format!("the login given to ClientBuilder::sasl is for {name}"))?;
+                Some(settings.complete(own)?)
+            }
             None if protocol.starts_with("SASL") => Some(settings.sasl()?),
             None => settings.forbid(Setting::is_for_sasl, &because("SASL_SSL or SASL_PLAINTEXT")).map(|()| None)?,
         };

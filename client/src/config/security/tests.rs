@@ -45,6 +45,13 @@ fn a_security_setting_takes_effect_or_is_refused_by_name() {
     let oauth = "security.protocol=SASL_SSL\nsasl.mechanism=OAUTHBEARER";
     let cases = [
         ("", "ssl.ca.location=ca.crt", "ssl.ca.location would have no effect, because security.protocol is not set"),
+        ("", "ssl.protocol=SSL", "ssl.protocol would have no effect, because security.protocol is not set"),
+        ("", "ssl.keystore.type=PEM\nssl.truststore.type=", "ssl.keystore.type would have no effect"),
+        ("", "enable.ssl.certificate.verification=true", "enable.ssl.certificate.verification would have no effect"),
+        ("", "export KAFKA_SECURITY_PROTOCOL=SSL", "security.protocol is inside the value of another key"),
+        ("", r#"{"acks":"all","sasl.password":"hunter2"}"#, "sasl.password is inside the value"),
+        ("", "client.id=me\\\n  security.protocol = SSL", "security.protocol is inside the value"),
+        ("", "security:\n  protocol: SASL_SSL", "protocol is not supported: did you mean security.protocol?"),
         ("", "sasl.password=hunter2", "sasl.password would have no effect"),
         ("", "security.protocol=", "expected one of PLAINTEXT, SSL, SASL_PLAINTEXT, SASL_SSL"),
         ("", "security.protocl=SSL", "did you mean security.protocol?"),
@@ -94,7 +101,7 @@ fn secrets_count_in_equality_and_never_show() {
 fn a_configuration_never_turns_off_what_a_setter_turned_on() {
     let mut choice = SecurityChoice::default();
     choice.set_tls(Tls::new());
-    choice.sasl = Some(tokens());
+    choice.set_sasl(tokens());
     choice.adopt(&config("security.protocol=PLAINTEXT\nsasl.oauthbearer.extensions=pool=7").values.security);
     let (tls, sasl) = choice.clone().resolve().unwrap();
     assert!(tls.is_some());
@@ -102,6 +109,22 @@ fn a_configuration_never_turns_off_what_a_setter_turned_on() {
 
     choice.adopt(&config("sasl.username=me").values.security);
     assert!(choice.resolve().unwrap_err().to_string().contains("would have no effect"));
+}
+
+#[test]
+fn a_password_is_not_sent_as_plain_when_a_later_configuration_asks_for_scram() {
+    let (scram, plain) = (config("sasl.mechanisms=SCRAM-SHA-512"), || Sasl::plain("me", "hunter2"));
+    let error = Client::builder("a:1").sasl(plain()).config(&scram).security.resolve().unwrap_err();
+    assert!(error.to_string().starts_with("sasl.mechanisms would have no effect"), "{error}");
+    let (_, sasl) = Client::builder("a:1").config(&scram).sasl(plain()).security.resolve().unwrap();
+    assert_eq!(sasl.unwrap().mechanism, Mechanism::Plain);
+}
+
+#[test]
+fn a_key_that_restates_the_default_changes_nothing() {
+    let restated = config("security.protocol=SSL\nssl.protocol=TLSv1.3\nssl.keystore.type=JKS\nclient.id=ssl-protocol");
+    let (tls, _) = Client::builder("a:1").config(&restated).security.resolve().unwrap();
+    assert_eq!(tls.unwrap().options, Tls::new().options);
 }
 
 #[tokio::test]

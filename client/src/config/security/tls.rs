@@ -24,7 +24,7 @@ impl SecuritySettings {
                 Setting::StorePassword => options.store_password = secret(),
                 Setting::KeyPassword => options.key_password = secret(),
                 Setting::NameCheck => options.any_name = value == "none",
-                Setting::HighestVersion => options.forbidden.push(Version::Tls13),
+                Setting::HighestVersion if value == "TLSv1.2" => options.forbidden.push(Version::Tls13),
                 Setting::Versions if !value.contains("1.2") => options.forbidden.push(Version::Tls12),
                 Setting::Versions if !value.contains("1.3") => options.forbidden.push(Version::Tls13),
                 Setting::CipherSuites => options.cipher_suites = value.split(',').map(str::to_owned).collect(),
