@@ -1,6 +1,7 @@
 //! Republishing a prepared transaction that the broker aborted.
 
 mod originals;
+mod receipt;
 mod republish;
 
 use std::pin::Pin;
@@ -12,8 +13,7 @@ use snafu::Snafu;
 
 use self::originals::Survey;
 use crate::coordinator::Decision;
-use crate::inquiry::{cleanup_policy, lowest_broker_setting, may_use_group, may_use_id, offset_metadata};
-use crate::sink::ids::fence;
+use crate::inquiry::{cleanup_policy, lowest_broker_setting, may_use_group, may_use_id};
 use crate::{Finding, Token, resume};
 
 const ASSUMED_RETENTION: Duration = Duration::from_secs(24 * 3600);
@@ -34,8 +34,8 @@ const ASSUMED_RETENTION: Duration = Duration::from_secs(24 * 3600);
 /// | Another, `Unknown` or `Torn` | The transaction is not proven aborted. Nothing was published |
 /// | Any other | Salvage again |
 ///
-/// It needs Write on the transactional id, and Read on the group, that are both named `{id}-salvage-{producer
-/// id}-{epoch}`, and Read, Write and DescribeConfigs on the topics. Deleting that group deletes the receipt.
+/// It needs Write on the transactional id `{id}-salvage-{producer id}-{epoch}`, Read on the groups that begin with that
+/// name, and Read, Write and DescribeConfigs on the topics. Deleting those groups deletes the receipt.
 ///
 /// ```no_run
 /// # async fn run(client: fencepost_client::Client, token: fencepost_txn::Token) -> fencepost_client::Result<()> {
@@ -145,10 +145,7 @@ impl Salvage {
     /// As [`plan`](Self::plan), but a loss is final: a rival that read the records in time can no longer commit them.
     pub(crate) async fn confirmed_plan(&self, refusal: Error) -> Result<Option<Survey>> {
         match self.plan(refusal).await {
-            Err(lost) if lost.kind() == ErrorKind::Lost => {
-                fence(&self.client, &[self.name()]).await?;
-                if self.has_receipt(true).await? { Ok(None) } else { Err(lost) }
-            }
+            Err(lost) if lost.kind() == ErrorKind::Lost => self.confirm(lost).await.map(|_| None),
             plan => plan,
         }
     }
@@ -202,21 +199,6 @@ impl Salvage {
             }
         }
         Ok(survey)
-    }
-
-    pub(crate) async fn has_receipt(&self, stable: bool) -> Result<bool> {
-        let Some(first) = self.token.partitions().first() else { return Ok(false) };
-        Ok(offset_metadata(&self.client, &self.name(), (first.topic(), first.partition()), stable).await?.is_some())
-    }
-
-    /// The transactional id of the copies, and the group of the receipt. It is part of the token's format.
-    fn name(&self) -> String {
-        format!(
-            "{}-salvage-{}-{}",
-            self.token.transactional_id(),
-            self.token.producer_id(),
-            self.token.producer_epoch()
-        )
     }
 
     pub(crate) fn operation(&self) -> String {

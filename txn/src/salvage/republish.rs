@@ -6,17 +6,15 @@
 use std::time::Duration;
 
 use fencepost_client::seam::{Backoff, Compose, Internals, bounded};
-use fencepost_client::{Compression, Error, ErrorClass, ErrorKind, Offsets, Result};
+use fencepost_client::{Compression, Error, ErrorClass, ErrorKind, Result};
 use fencepost_protocol::ErrorCode;
 use snafu::Snafu;
 use tokio::time::Instant;
 
 use super::originals::{self, Survey};
 use super::{Salvage, Salvaged};
-use crate::{Resolution, TransactionalProducer};
+use crate::{Resolution, Transaction, TransactionalProducer};
 
-/// The metadata of a receipt. Any offset in its place is a receipt, whatever its format.
-const RECEIPT: &str = "fencepost-receipt 1";
 const ATTEMPTS: u32 = 12;
 /// Each of these takes a whole deadline.
 const UNANSWERED_ATTEMPTS: u32 = 3;
@@ -28,12 +26,15 @@ impl Salvage {
             let started = Instant::now();
             let failure = match self.attempt(survey).await {
                 Ok(salvaged) => return Ok(salvaged),
+                Err(lost) if lost.kind() == ErrorKind::Lost => return self.confirm(lost).await,
                 Err(failure) => failure,
             };
             let in_doubt = failure.class() == ErrorClass::OutcomeUnknown;
             unanswered += u32::from(in_doubt);
             if attempt == ATTEMPTS || unanswered == UNANSWERED_ATTEMPTS || !(in_doubt || is_rivalry(&failure)) {
-                return Err(detached(failure));
+                // The commit of an earlier attempt may have landed, whatever stopped this one.
+                let failure = detached(failure);
+                return Err(if unanswered > 0 { failure.classed(ErrorClass::OutcomeUnknown) } else { failure });
             }
             // Two salvagers fence each other until one pauses for longer than the other needs.
             let first = started.elapsed().clamp(Duration::from_millis(50), Duration::from_secs(10));
@@ -45,6 +46,15 @@ impl Salvage {
             }
         }
         Ok(Salvaged::AlreadyRepublished)
+    }
+
+    /// Makes a loss final, unless a rival that read the records in time has committed them. It no longer can afterwards.
+    pub(super) async fn confirm(&self, lost: Error) -> Result<Salvaged> {
+        let producer = self.take_the_id(&Survey::default()).await?;
+        match self.begin_unless_copied(&producer).await.map_err(detached)? {
+            Some(_) => Err(lost),
+            None => Ok(Salvaged::AlreadyRepublished),
+        }
     }
 
     /// Whether a receipt appears by that time.
@@ -60,22 +70,36 @@ impl Salvage {
 
     async fn attempt(&self, survey: &Survey) -> Result<Salvaged> {
         let producer = self.take_the_id(survey).await?;
-        if self.has_receipt(true).await? {
-            return Ok(Salvaged::AlreadyRepublished);
-        }
-        let txn = producer.begin().await?;
+        let Some(txn) = self.begin_unless_copied(&producer).await? else { return Ok(Salvaged::AlreadyRepublished) };
         if let Err(error) = originals::copy(&self.client, &self.token, &txn).await {
             return Err(txn.abort().await.err().filter(|abort| abort.class() == ErrorClass::Fenced).unwrap_or(error));
         }
-        let (mut receipt, first) = (Offsets::new(), &self.token.partitions()[0]);
-        receipt.insert(first.topic(), first.partition(), 0).set_metadata(RECEIPT);
-        txn.send_offsets(&self.name(), &receipt);
+        self.add_receipt(&txn);
+        let at_risk = txn.may_lose_offsets();
         txn.commit().await?;
         let (id, records) = (self.token.transactional_id(), self.token.record_count());
         tracing::warn!(?id, records, "salvaged a transaction");
         // The copies are committed whether or not their markers are seen in time.
         drop(producer.wait_for_markers().await);
+        if at_risk
+            && let Ok(false) = self.has_receipt(true).await
+            && let Ok(txn) = producer.begin().await
+        {
+            self.restore_receipt(txn).await;
+        }
         Ok(Salvaged::Republished)
+    }
+
+    async fn begin_unless_copied(&self, producer: &TransactionalProducer) -> Result<Option<Transaction>> {
+        if self.has_receipt(true).await? {
+            return Ok(None);
+        }
+        let txn = producer.begin().await?;
+        if self.has_spare_receipt(&txn).await? {
+            self.restore_receipt(txn).await;
+            return Ok(None);
+        }
+        Ok(Some(txn))
     }
 
     async fn take_the_id(&self, survey: &Survey) -> Result<TransactionalProducer> {

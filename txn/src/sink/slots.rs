@@ -17,6 +17,7 @@ pub(super) struct Slots<T> {
     pending: VecDeque<(u32, u64, T)>,
     /// With the first checkpoint that left its token out, once there is one.
     committed: Vec<(u32, Option<u64>)>,
+    first_snapshot: Option<u64>,
     durable: Option<u64>,
 }
 
@@ -29,6 +30,7 @@ impl<T> Slots<T> {
             free: Vec::new(),
             pending: VecDeque::new(),
             committed: Vec::new(),
+            first_snapshot: None,
             durable: None,
         }
     }
@@ -58,6 +60,7 @@ impl<T> Slots<T> {
 
     /// The transactions that this checkpoint must name.
     pub(super) fn snapshot(&mut self, checkpoint: u64) -> impl Iterator<Item = &T> {
+        self.first_snapshot.get_or_insert(checkpoint);
         for (_, left_out_of) in &mut self.committed {
             left_out_of.get_or_insert(checkpoint);
         }
@@ -71,8 +74,9 @@ impl<T> Slots<T> {
         self.free.extend(forgotten.map(|(slot, _)| slot));
     }
 
+    /// A checkpoint before the first snapshot is an earlier run's, and does not count.
     pub(super) fn has_durable_checkpoint(&self) -> bool {
-        self.durable.is_some()
+        self.first_snapshot.is_some() && self.first_snapshot <= self.durable
     }
 
     /// The oldest transaction, if a durable checkpoint covers it.

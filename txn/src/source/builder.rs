@@ -106,7 +106,10 @@ impl SourceWriterBuilder {
                 if !usable.as_ref().is_err_and(|error| error.kind() == ErrorKind::UnknownTopic) {
                     checks.push(preflight::compacted(client, topic).await);
                 }
-                checks.push(usable);
+                checks.push(match usable {
+                    Ok(()) => generations::may_fence_others(client, topic, &self.name, self.task.1).await,
+                    unusable => unusable,
+                });
             }
             Place::Group { anchor } => {
                 checks.push(preflight::topic(client, anchor, &[READ]).await);
@@ -159,7 +162,7 @@ impl SourceWriterBuilder {
         let unusable = match self.boundary {
             _ if !(1..=32_000).contains(&self.name.len()) || self.name.contains('|') => Unusable::Name,
             _ if task >= count || count > MOST_TASKS => Unusable::Task { task, count },
-            _ if count > 1 && matches!(self.store.0, Place::Group { .. }) => Unusable::SharedGroup,
+            _ if count > 1 && self.store.is_group() => Unusable::SharedGroup,
             Boundary::Interval(interval) if interval >= timeout => Unusable::Interval { interval, timeout },
             _ => return Ok(()),
         };

@@ -9,10 +9,11 @@
 use std::collections::BTreeMap;
 
 use bytes::BufMut;
-use fencepost_client::seam::Internals;
+use fencepost_client::seam::{Internals, side_by_side};
 use fencepost_client::{Client, Isolation, Producer, Record, Result};
 
 use super::store::{key, scan};
+use crate::inquiry::may_use_id;
 use crate::sink::ids::fence;
 use crate::stored::Format;
 
@@ -34,7 +35,25 @@ pub(super) async fn fence_others(client: &Client, topic: &str, source: &str, cou
         producer.send(topic, Record::new(&value).key(&key).partition(0)).await?.await
     };
     note(STARTED, count, -1).await?;
+    for (other, announced_at) in unfenced(client, topic, source, count).await? {
+        tracing::info!(?source, tasks = other, "fencing the tasks of another generation");
+        fence(client, &(0..other).map(|task| id(source, task, other)).collect::<Vec<_>>()).await?;
+        note(FENCED, other, announced_at).await?;
+    }
+    Ok(())
+}
 
+/// Fails if the principal may not take an id that [`fence_others`] would. It changes nothing.
+pub(super) async fn may_fence_others(client: &Client, topic: &str, source: &str, count: u32) -> Result<()> {
+    for other in unfenced(client, topic, source, count).await?.into_keys() {
+        let asking = (0..other).map(|task| async move { may_use_id(client, &id(source, task, other)).await });
+        side_by_side(32, asking.collect()).await.into_iter().collect::<Result<()>>()?;
+    }
+    Ok(())
+}
+
+/// The other generations in which a task has started since they were last fenced, with that announcement's offset.
+async fn unfenced(client: &Client, topic: &str, source: &str, count: u32) -> Result<BTreeMap<u32, i64>> {
     let (mut started, mut fenced) = (BTreeMap::new(), BTreeMap::new());
     let prefixes = [STARTED, FENCED].map(|kind| key(kind, source, ""));
     scan(client, topic, Isolation::ReadUncommitted, client.settings().timeout, |offset, key, value| {
@@ -47,13 +66,6 @@ pub(super) async fn fence_others(client: &Client, topic: &str, source: &str, cou
         Ok(())
     })
     .await?;
-
-    for (other, announced_at) in started {
-        if other != count && fenced.get(&other).is_none_or(|through| *through < announced_at) {
-            tracing::info!(?source, tasks = other, "fencing the tasks of another generation");
-            fence(client, &(0..other).map(|task| id(source, task, other)).collect::<Vec<_>>()).await?;
-            note(FENCED, other, announced_at).await?;
-        }
-    }
-    Ok(())
+    started.retain(|other, at| *other != count && fenced.get(other).is_none_or(|through| *through < *at));
+    Ok(started)
 }

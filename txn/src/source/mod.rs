@@ -9,7 +9,7 @@ mod store;
 use std::mem;
 use std::time::Duration;
 
-use fencepost_client::seam::Compose;
+use fencepost_client::seam::{Compose, Internals};
 use fencepost_client::{Client, Destination, Error, ErrorClass, ErrorKind, Record, Result};
 use snafu::Snafu;
 use tokio::time::Instant;
@@ -219,12 +219,36 @@ impl SourceWriter {
         if self.changes.keys().any(|key| key.len() > 32_000) {
             return Err(Error::new(ErrorKind::InvalidInput, Trouble::LongKey));
         }
-        let all = || {
-            let mut all = self.committed.clone();
-            apply(&mut all, self.changes.clone());
-            all
+        let at_risk = self.settings.store.is_group() && txn.may_lose_offsets();
+        self.commit_with_positions(txn).await?;
+        if at_risk && let Err(error) = self.restore_positions().await {
+            tracing::warn!(%error, "cannot check that the group has kept the positions");
+        }
+        Ok(())
+    }
+
+    /// Commits the positions again for as long as the group does not show them, since an old broker can forget them.
+    async fn restore_positions(&self) -> Result<()> {
+        let SourceWriterBuilder { client, name, store, .. } = &self.settings;
+        let timeout = client.settings().timeout;
+        let restoring = async {
+            while store.read(client, name, timeout).await? != self.all_positions() {
+                self.commit_with_positions(self.producer.begin().await?).await?;
+            }
+            Ok(())
         };
-        self.settings.store.write(&txn, &self.settings.name, &self.changes, all).await?;
+        let restored = client.runtime().within(Instant::now() + timeout, restoring).await;
+        restored.unwrap_or_else(|| Err(Error::timed_out(timeout, None)))
+    }
+
+    fn all_positions(&self) -> Positions {
+        let mut all = self.committed.clone();
+        apply(&mut all, self.changes.clone());
+        all
+    }
+
+    async fn commit_with_positions(&self, txn: Transaction) -> Result<()> {
+        self.settings.store.write(&txn, &self.settings.name, &self.changes, || self.all_positions()).await?;
         let Err(error) = txn.commit().await else { return Ok(()) };
         match Token::from_error(&error).filter(|_| error.class() == ErrorClass::OutcomeUnknown) {
             Some(token) => match resume(&self.settings.client, token).commit().await {

@@ -53,6 +53,10 @@ impl PositionStore {
         Self(Place::Group { anchor: anchor_topic.into() })
     }
 
+    pub(super) fn is_group(&self) -> bool {
+        matches!(self.0, Place::Group { .. })
+    }
+
     /// The committed positions, after waiting at most `patience` for open transactions that may hide some.
     pub(super) async fn read(&self, client: &Client, source: &str, patience: Duration) -> Result<Positions> {
         match &self.0 {

@@ -2,6 +2,7 @@
 
 mod cache;
 mod child;
+mod late_offsets;
 mod rights;
 mod salvage;
 mod salvage_crashes;

@@ -55,6 +55,7 @@ async fn preflight_names_each_missing_right(cluster: &Cluster) {
 
     let id = format!("{name}-0-of-1");
     cluster.deny(Operation::Write, Resource::TransactionalId(&id)).await;
+    assert_problems(in_topic.clone().task(0, 2).preflight(&[&topic]).await, &[(ErrorKind::Denied, &id)]);
     cluster.deny(Operation::Write, Resource::Topic(&topic)).await;
     cluster.deny(Operation::Read, Resource::Topic(&positions)).await;
     cluster.deny(Operation::Read, Resource::Group(&name)).await;

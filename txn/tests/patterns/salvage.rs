@@ -135,6 +135,20 @@ on_every_broker! {
         assert_eq!(numbers(cluster, &topic).await, NONE);
     }
 
+    async fn records_that_a_rival_copied_before_they_were_removed_are_not_lost(cluster) {
+        let (client, topic) = (connect(cluster.bootstrap()).await, cluster.topic(1).await);
+        let (token, proxy) = (aborted(&client, &topic, 0..3).await, Proxy::start(cluster).await);
+        let (trap, slow) = (after::<OffsetFetchRequest>(&proxy, 1), connect(proxy.bootstrap()).await);
+        let (overtaken, ()) = tokio::join!(salvage(&slow, &token).into_future(), async {
+            let no_receipt = trap.await;
+            assert_eq!(salvage(&client, &token).await.unwrap(), Salvaged::Republished);
+            cluster.delete_records(&topic, 0, 3).await;
+            no_receipt.await;
+        });
+        assert_eq!(overtaken.unwrap(), Salvaged::AlreadyRepublished);
+        assert_eq!(numbers(cluster, &topic).await, all(0..3));
+    }
+
     async fn a_transaction_whose_records_are_all_gone_is_lost_only_if_likely_aborted(cluster) {
         let (client, topic) = (connect(cluster.bootstrap()).await, cluster.topic(1).await);
         let (lost, committed) = (aborted(&client, &topic, 0..2).await, prepare(&client, &topic, 2..4).await);

@@ -65,6 +65,8 @@ on_every_broker! {
         }
         let mut sink = start(&client, &prefix, 2).await;
         checkpoint(&mut sink, &topic, 0..0, 1).await;
+        // The checkpoint that it was restored from says nothing of this run's other workers.
+        sink.commit(0).await.unwrap();
         fails(sink.fence_earlier_runs().await, ErrorKind::Refused, "no durable checkpoint");
         fails(sink.fence_grid(0..2, 1, 1).await, ErrorKind::Refused, "no durable checkpoint");
         sink.commit(1).await.unwrap();
@@ -91,6 +93,22 @@ async fn kafka_2_8_is_fenced_by_a_grid() {
     sink.fence_grid(1..u64::MAX, 2, 2).await.unwrap();
     sink.commit(3).await.unwrap();
     assert_eq!(numbers(cluster, &topic).await, all(0..6));
+}
+
+#[tokio::test]
+async fn earlier_runs_are_fenced_under_a_low_limit_on_timeouts() {
+    let cluster = Cluster::shared(Flavor::V2).await;
+    let (topic, proxy, prefix) = (cluster.topic(1).await, Proxy::start(cluster).await, unique("orders"));
+    let client = connect(proxy.bootstrap()).await;
+    checkpoint(&mut start(&client, &prefix, 1).await, &topic, 0..1, 1).await;
+    // The broker refuses these as it would with a transaction.max.timeout.ms of ten seconds.
+    let long = proxy.on::<InitProducerIdRequest>().when(|init| init.transaction_timeout_ms > 10_000);
+    long.rewrite_request(|init| init.transaction_timeout_ms = i32::MAX);
+    let mut sink = start(&client, &prefix, 2).await;
+    sink.snapshot(1).await.unwrap();
+    sink.commit(1).await.unwrap();
+    assert_eq!(sink.fence_earlier_runs().await.unwrap().len(), 1);
+    assert_eq!(open_ids(&client, &prefix).await, [""; 0]);
 }
 
 #[tokio::test]
