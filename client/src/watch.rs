@@ -49,9 +49,14 @@ impl<T> Shared<T> {
 impl<T> Sender<T> {
     pub(crate) fn send_replace(&self, value: T) -> T {
         let old = std::mem::replace(&mut *self.shared.value.write().unwrap_or_else(PoisonError::into_inner), value);
+        self.mark_changed();
+        old
+    }
+
+    /// Wakes the receivers as a new value would.
+    pub(crate) fn mark_changed(&self) {
         self.shared.version.fetch_add(1, Ordering::SeqCst);
         self.shared.changed.notify_waiters();
-        old
     }
 
     pub(crate) fn borrow(&self) -> RwLockReadGuard<'_, T> {

@@ -87,6 +87,19 @@ impl BrokerBuilder {
         self
     }
 
+    /// How often a member under the consumer group protocol is told to send a heartbeat, and so how soon it hears of a
+    /// rebalance. Default: 5 s.
+    pub fn group_heartbeat_interval(mut self, interval: Duration) -> Self {
+        self.settings.group_heartbeat_interval = millis(interval);
+        self
+    }
+
+    /// How long a member under the consumer group protocol may be silent. A classic member chooses its own. Default: 45 s.
+    pub fn group_session_timeout(mut self, timeout: Duration) -> Self {
+        self.settings.group_session_timeout = millis(timeout);
+        self
+    }
+
     /// The wall time at the start, from which tokio's clock counts on. The cluster id and topic ids follow from it, so
     /// set it for a run that must repeat exactly. Default: the system's time.
     pub fn clock_origin(mut self, origin: SystemTime) -> Self {
@@ -94,7 +107,7 @@ impl BrokerBuilder {
         self
     }
 
-    /// The most that the broker stores, in batches, partitions, transactional ids and offsets. Default: 1 GiB.
+    /// The most that the broker stores, in batches, partitions, transactional ids, members and offsets. Default: 1 GiB.
     ///
     /// A request that would store more gets `POLICY_VIOLATION`, with a message that names this limit where the
     /// response has room for one. An open transaction can always be ended. Deleting records or topics makes room.
@@ -136,6 +149,9 @@ impl BrokerBuilder {
         within("the first port", self.port, 0, 65_536 - i64::from(self.nodes))?;
         within("transaction.version", self.settings.transaction_version, 0, 2)?;
         within("the first epoch", self.settings.first_epoch, 0, 32_766)?;
+        let (interval, session) = (self.settings.group_heartbeat_interval, self.settings.group_session_timeout);
+        within("the group session timeout in ms", session, 2, i32::MAX.into())?;
+        within("the group heartbeat interval in ms", interval, 1, session - 1)?;
         Handle::try_current().map_err(|_| Cause::NoRuntime)
     }
 

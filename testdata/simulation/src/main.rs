@@ -48,6 +48,7 @@ mod tests {
         let mut total = Summary::default();
         seeds.for_each(|seed| total += run(seed).unwrap_or_else(|faults| panic!("seed {seed} failed: {faults}")));
         assert!(total.committed > 0 && total.not_committed > 0 && total.salvaged > 0 && total.faults > 0, "{total}");
+        assert!(total.piped > 0, "{total}");
     }
 
     #[test]

@@ -19,6 +19,8 @@ pub(crate) struct Summary {
     pub(crate) committed: usize,
     pub(crate) not_committed: usize,
     pub(crate) salvaged: usize,
+    /// Input records that a pipeline committed before the faults stopped.
+    pub(crate) piped: usize,
     pub(crate) faults: u64,
     /// Of every byte in the logs.
     pub(crate) digest: u64,
@@ -43,18 +45,27 @@ async fn simulate(seed: u64) -> Result<Summary, String> {
     let broker = Broker::builder()
         .nodes(NODES)
         .topic(TOPIC, PARTITIONS)
-        .topic(workloads::POSITIONS, 1)
+        .topic(workloads::INPUT, PARTITIONS)
+        .group_heartbeat_interval(Duration::from_millis(100))
+        .group_session_timeout(Duration::from_millis(500))
         .transaction_version(level)
         .first_epoch(if dice.below(8) == 0 { 32_758 } else { 0 })
         .clock_origin(UNIX_EPOCH + Duration::from_secs(1_800_000_000))
         .in_memory()
         .expect("valid settings");
     let world = World::new(broker, dice, Duration::from_secs(5));
+    workloads::create_positions(&world).await;
+    let piped = world.one_in(5);
     tracing::info!(level, "starting");
 
-    let storm = tokio::spawn(faults::storm(world.clone(), level > 0 && world.one_in(4)));
-    workloads::run(&world).await;
-    let faults = storm.await.expect("the storm does not panic");
+    let storm = faults::storm(world.clone(), level > 0 && world.one_in(4), piped);
+    let watched = world.clone();
+    let storm = tokio::spawn(async move {
+        let faults = storm.await;
+        (faults, if piped { watched.broker.committed(TOPIC).expect("the topic exists").len() } else { 0 })
+    });
+    workloads::run(&world, piped).await;
+    let (faults, piped) = storm.await.expect("the storm does not panic");
 
     let batches = (0..PARTITIONS).map(|partition| world.broker.batches(TOPIC, partition).expect("the topic exists"));
     let batches: Vec<_> = batches.collect();
@@ -65,7 +76,7 @@ async fn simulate(seed: u64) -> Result<Summary, String> {
         let [committed, not_committed, salvaged] =
             [Claim::Committed, Claim::NotCommitted, Claim::Salvaged].map(|claim| history.count(claim));
         let logs: Vec<_> = batches.into_iter().map(PartitionLog::new).collect();
-        (history.check(&logs), Summary { committed, not_committed, salvaged, faults, digest: hasher.finish() })
+        (history.check(&logs), Summary { committed, not_committed, salvaged, piped, faults, digest: hasher.finish() })
     };
 
     drop(Arc::into_inner(world).expect("every actor has ended"));
@@ -92,6 +103,7 @@ impl ops::AddAssign for Summary {
         self.committed += other.committed;
         self.not_committed += other.not_committed;
         self.salvaged += other.salvaged;
+        self.piped += other.piped;
         self.faults += other.faults;
         self.digest ^= other.digest;
     }
@@ -99,10 +111,11 @@ impl ops::AddAssign for Summary {
 
 impl fmt::Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { committed, not_committed, salvaged, faults, digest } = self;
+        let Self { committed, not_committed, salvaged, piped, faults, digest } = self;
         write!(
             f,
-            "{faults} faults, {committed} claims of committed, {not_committed} of not committed and {salvaged} of salvaged (digest {digest:016x})"
+            "{faults} faults, {piped} records piped amid them, {committed} claims of committed, {not_committed} of not committed \
+             and {salvaged} of salvaged (digest {digest:016x})"
         )
     }
 }

@@ -52,6 +52,10 @@ impl World {
         Instant::now() < self.calm_at
     }
 
+    pub(crate) fn storm_left(&self) -> Duration {
+        self.calm_at - Instant::now()
+    }
+
     pub(crate) fn below(&self, end: u64) -> u64 {
         self.dice.lock().expect("no actor panicked").below(end)
     }

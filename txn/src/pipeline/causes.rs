@@ -1,5 +1,6 @@
 //! Which failures of a transaction a pipeline rides out.
 
+use fencepost_client::seam::Compose;
 use fencepost_client::{Error, ErrorClass, ErrorKind};
 use fencepost_protocol::ErrorCode;
 
@@ -33,6 +34,11 @@ pub(super) fn is_passing(error: &Error) -> bool {
         }
         _ => false,
     }
+}
+
+/// Another instance with the member's instance id ends the pipeline, though the producer could go on.
+pub(super) fn for_good(error: Error) -> Error {
+    if error.code() == Some(ErrorCode::FENCED_INSTANCE_ID) { error.classed(ErrorClass::Fenced) } else { error }
 }
 
 /// Whether the group refused the identity under which the offsets were sent.

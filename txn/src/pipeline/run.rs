@@ -9,7 +9,7 @@ use fencepost_client::{
 use snafu::Snafu;
 use tokio::time::Instant;
 
-use super::causes::{is_passing, is_stale};
+use super::causes::{for_good, is_passing, is_stale};
 use super::{Pipeline, PipelineSummary, ends};
 use crate::{Token, Transaction, TransactionWriter, TransactionalProducer, resume};
 
@@ -188,7 +188,7 @@ impl<'a> Run<'a> {
         };
         // Every record of a transaction that had a token was stored, so none of them is why it was aborted.
         if !(is_passing(&error) || (resumed && error.outcome() == Some(Outcome::Aborted))) {
-            return Err(error);
+            return Err(for_good(error));
         }
         self.summary.aborts += u64::from(records > 0);
         // A member is refused until its next heartbeat tells it why, however many transactions fit into that time.

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fencepost_protocol::Uuid;
-use tokio::sync::{oneshot, watch};
+use tokio::sync::oneshot;
 use tokio::time::Instant;
 
 pub(super) use topics::{Interest, Topics};
@@ -20,6 +20,7 @@ use crate::error::{Compose, Error, Result};
 use crate::group::{Action, Answer, GroupSettings, Membership, Partitions};
 use crate::jobs::Jobs;
 use crate::runtime::{alarm, lock};
+use crate::watch;
 use coordinator::Line;
 use topics::catalog;
 

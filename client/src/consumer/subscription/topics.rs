@@ -6,7 +6,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fencepost_protocol::messages::metadata::MetadataRequest;
-use tokio::sync::watch;
 
 use crate::client::{Client, Internals};
 use crate::cluster::Topic;
@@ -14,6 +13,7 @@ use crate::error::{ErrorClass, ErrorKind, Result};
 use crate::group::{Catalog, Shape};
 use crate::jobs::side_by_side;
 use crate::routing::{Call, Route};
+use crate::watch;
 
 /// The least time between two listings of all topics.
 const LISTING_PACE: Duration = Duration::from_secs(1);
@@ -52,7 +52,7 @@ impl Interest {
     pub(super) async fn follow(&self, client: &Client, topics: &watch::Sender<Topics>) {
         let mut rounds = client.cluster().rounds();
         while rounds.changed().await.is_ok() {
-            topics.send_modify(|_| ());
+            topics.mark_changed();
             if let Self::Matching(_) = self {
                 if let Err(error) = self.list_again(client, topics).await {
                     tracing::warn!(%error, "the subscription's topics could not be listed");

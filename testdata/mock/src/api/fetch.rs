@@ -1,4 +1,4 @@
-//! Fetch. No session is ever granted, which a broker is free to decide, so each request names all its partitions.
+//! Fetch.
 
 use std::collections::BTreeSet;
 
@@ -6,57 +6,80 @@ use bytes::Bytes;
 use fencepost_protocol::ErrorCode;
 use fencepost_protocol::messages::fetch::*;
 
-use super::{Call, Serve};
+use super::{Call, Hold, Progress};
 use crate::cluster::{Cluster, Millis};
 use crate::log::Log;
 
 /// Kafka's `fetch.max.bytes`.
 const MAX_REPLY_BYTES: usize = 55 << 20;
 
-impl Serve for FetchRequest {
-    fn held_until(&self, cluster: &Cluster, call: &Call) -> Option<Millis> {
-        let mut missing = size(self.min_bytes).min(MAX_REPLY_BYTES);
-        for topic in &self.topics {
-            for wanted in &topic.partitions {
-                let log = locate(cluster, call, topic, wanted).ok()?;
-                let (end, limit) = (log.visible_end(self.isolation_level == 1), size(wanted.partition_max_bytes));
-                let mut ready = 0;
-                for batch in log.batches_from(wanted.fetch_offset).take_while(|batch| batch.last_offset() < end) {
-                    ready += batch.as_bytes().len();
-                    if ready >= missing.min(limit) {
-                        break;
-                    }
-                }
-                missing = missing.saturating_sub(ready);
-            }
+impl Hold for FetchRequest {
+    /// With all the partitions of its session.
+    type Held = Result<Self, ErrorCode>;
+
+    fn begin(mut self, cluster: &mut Cluster, call: &Call) -> Self::Held {
+        if let Some(code @ (ErrorCode::FETCH_SESSION_ID_NOT_FOUND | ErrorCode::INVALID_FETCH_SESSION_EPOCH)) =
+            call.refusal
+        {
+            return Err(code);
         }
-        (missing > 0 && !self.topics.is_empty()).then_some(call.received_at + Millis::from(self.max_wait_ms))
+        cluster.sessions.widen(&mut self, (call.node, call.version), call.refusal.is_some())?;
+        Ok(self)
     }
 
-    fn serve(&self, cluster: &mut Cluster, call: &Call) -> FetchResponse {
-        if self.session_epoch > 0 {
-            return FetchResponse::default().error(ErrorCode::FETCH_SESSION_ID_NOT_FOUND);
+    fn resume(held: &Self::Held, cluster: &mut Cluster, call: &Call) -> Progress<FetchResponse> {
+        let request = match held {
+            Ok(request) => request,
+            Err(code) => return Progress::Ready(FetchResponse::default().error(*code)),
+        };
+        if let Some(until) = held_until(request, cluster, call).filter(|until| *until > cluster.now) {
+            return Progress::Waiting(Some(until));
         }
-        let mut reply = Reply { room: size(self.max_bytes).min(MAX_REPLY_BYTES), empty: true };
-        let mut leaders = BTreeSet::new();
-        let topics = self.topics.iter().map(|topic| {
-            let partitions = topic.partitions.iter().map(|wanted| {
-                let answer = match locate(cluster, call, topic, wanted) {
-                    Ok(log) => reply.read(log, wanted, self.isolation_level == 1),
-                    Err(code) => refused(cluster, call, topic, wanted, code),
-                };
-                leaders.insert(answer.current_leader.leader_id);
-                answer.partition_index(wanted.partition)
-            });
-            let partitions = partitions.collect();
-            FetchableTopicResponse::default().topic(&topic.topic).topic_id(topic.topic_id).partitions(partitions)
-        });
-        let topics = topics.collect();
-        let endpoints = leaders.into_iter().filter_map(|node| cluster.node(node));
-        let endpoints =
-            endpoints.map(|node| NodeEndpoint::default().node_id(node.id).host(cluster.host).port(node.port.into()));
-        FetchResponse::default().responses(topics).node_endpoints(endpoints.collect())
+        let mut response = read(request, cluster, call).session_id(request.session_id);
+        cluster.sessions.narrow(request.session_id, &mut response.responses);
+        Progress::Ready(response)
     }
+}
+
+fn held_until(request: &FetchRequest, cluster: &Cluster, call: &Call) -> Option<Millis> {
+    let mut missing = size(request.min_bytes).min(MAX_REPLY_BYTES);
+    for topic in &request.topics {
+        for wanted in &topic.partitions {
+            let log = locate(cluster, call, topic, wanted).ok()?;
+            let (end, limit) = (log.visible_end(request.isolation_level == 1), size(wanted.partition_max_bytes));
+            let mut ready = 0;
+            for batch in log.batches_from(wanted.fetch_offset).take_while(|batch| batch.last_offset() < end) {
+                ready += batch.as_bytes().len();
+                if ready >= missing.min(limit) {
+                    break;
+                }
+            }
+            missing = missing.saturating_sub(ready);
+        }
+    }
+    (missing > 0 && !request.topics.is_empty()).then_some(call.received_at + Millis::from(request.max_wait_ms))
+}
+
+fn read(request: &FetchRequest, cluster: &Cluster, call: &Call) -> FetchResponse {
+    let mut reply = Reply { room: size(request.max_bytes).min(MAX_REPLY_BYTES), empty: true };
+    let mut leaders = BTreeSet::new();
+    let topics = request.topics.iter().map(|topic| {
+        let partitions = topic.partitions.iter().map(|wanted| {
+            let answer = match locate(cluster, call, topic, wanted) {
+                Ok(log) => reply.read(log, wanted, request.isolation_level == 1),
+                Err(code) => refused(cluster, call, topic, wanted, code),
+            };
+            leaders.insert(answer.current_leader.leader_id);
+            answer.partition_index(wanted.partition)
+        });
+        let partitions = partitions.collect();
+        FetchableTopicResponse::default().topic(&topic.topic).topic_id(topic.topic_id).partitions(partitions)
+    });
+    let topics = topics.collect();
+    let endpoints = leaders.into_iter().filter_map(|node| cluster.node(node));
+    let endpoints =
+        endpoints.map(|node| NodeEndpoint::default().node_id(node.id).host(cluster.host).port(node.port.into()));
+    FetchResponse::default().responses(topics).node_endpoints(endpoints.collect())
 }
 
 fn locate<'a>(

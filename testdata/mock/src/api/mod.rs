@@ -1,7 +1,10 @@
 //! Turns each request into calls on the cluster, and their outcomes into a response.
 
+mod classic_group;
 mod configs;
+mod consumer_group;
 mod fetch;
+mod leader_epoch;
 mod list_offsets;
 mod metadata;
 mod offset_commit;
@@ -22,6 +25,7 @@ use fencepost_protocol::{ApiKey, ErrorCode, Request, messages};
 use crate::cluster::{Cluster, Millis};
 
 /// The circumstances of a request.
+#[derive(Clone, Copy)]
 pub(crate) struct Call {
     pub(crate) node: i32,
     pub(crate) version: i16,
@@ -35,29 +39,48 @@ impl Call {
     fn admitted(&self) -> Result<(), ErrorCode> {
         self.refusal.map_or(Ok(()), Err)
     }
+
+    fn check_node(&self, cluster: &Cluster) -> io::Result<()> {
+        if cluster.is_running(self.node) { Ok(()) } else { Err(io::ErrorKind::ConnectionAborted.into()) }
+    }
 }
 
 pub(crate) enum Step {
-    /// With the reply, if the request takes one.
-    Done(Option<Frame>),
-    /// Nothing was applied. Dispatch it again at this time, or when the cluster changes.
-    WaitUntil(Millis),
+    Done(Frame),
+    /// Ask for the reply now, and again whenever the cluster changes.
+    Held(Resume),
 }
 
+/// Ends with the reply, if the request takes one.
+type Resume = Box<dyn FnMut(&mut Cluster) -> io::Result<Progress<Option<Frame>>> + Send>;
+
+pub(crate) enum Progress<T> {
+    Ready(T),
+    /// With the time at which to ask again, even if nothing has changed.
+    Waiting(Option<Millis>),
+}
+
+/// A request whose answer may have to wait.
+trait Hold: Request + 'static {
+    type Held: Send + 'static;
+
+    /// Applies it, once.
+    fn begin(self, cluster: &mut Cluster, call: &Call) -> Self::Held;
+
+    /// Changes nothing while it waits.
+    fn resume(held: &Self::Held, cluster: &mut Cluster, call: &Call) -> Progress<Self::Response>;
+
+    /// Whether the response is sent. An error closes the connection.
+    fn is_answered(_held: &Self::Held, _response: &Self::Response) -> io::Result<bool> {
+        Ok(true)
+    }
+}
+
+/// A request that is answered at once.
 trait Serve: Request {
     const SERVED: RangeInclusive<i16> = Self::VERSIONS;
 
-    /// Until when the request is held, unless the cluster changes first.
-    fn held_until(&self, _cluster: &Cluster, _call: &Call) -> Option<Millis> {
-        None
-    }
-
     fn serve(&self, cluster: &mut Cluster, call: &Call) -> Self::Response;
-
-    /// Whether the response is sent. An error closes the connection.
-    fn is_answered(&self, _response: &Self::Response) -> io::Result<bool> {
-        Ok(true)
-    }
 }
 
 struct Api {
@@ -70,21 +93,30 @@ const fn api<R: Serve>() -> Api {
     Api { key: R::KEY, versions: R::SERVED, run: run::<R> }
 }
 
+const fn held<R: Hold>() -> Api {
+    Api { key: R::KEY, versions: R::VERSIONS, run: hold::<R> }
+}
+
 /// What is served, and so what is advertised.
 const APIS: &[Api] = &[
-    api::<messages::produce::ProduceRequest>(),
-    api::<messages::fetch::FetchRequest>(),
+    held::<messages::produce::ProduceRequest>(),
+    held::<messages::fetch::FetchRequest>(),
     api::<messages::list_offsets::ListOffsetsRequest>(),
     api::<messages::metadata::MetadataRequest>(),
     api::<messages::offset_commit::OffsetCommitRequest>(),
     api::<messages::offset_fetch::OffsetFetchRequest>(),
     api::<messages::find_coordinator::FindCoordinatorRequest>(),
+    held::<messages::join_group::JoinGroupRequest>(),
+    api::<messages::heartbeat::HeartbeatRequest>(),
+    api::<messages::leave_group::LeaveGroupRequest>(),
+    held::<messages::sync_group::SyncGroupRequest>(),
     api::<messages::list_groups::ListGroupsRequest>(),
     api::<messages::api_versions::ApiVersionsRequest>(),
     api::<messages::create_topics::CreateTopicsRequest>(),
     api::<messages::delete_topics::DeleteTopicsRequest>(),
     api::<messages::delete_records::DeleteRecordsRequest>(),
     api::<messages::init_producer_id::InitProducerIdRequest>(),
+    api::<messages::offset_for_leader_epoch::OffsetForLeaderEpochRequest>(),
     api::<messages::add_partitions_to_txn::AddPartitionsToTxnRequest>(),
     api::<messages::add_offsets_to_txn::AddOffsetsToTxnRequest>(),
     api::<messages::end_txn::EndTxnRequest>(),
@@ -97,13 +129,12 @@ const APIS: &[Api] = &[
     api::<messages::describe_producers::DescribeProducersRequest>(),
     api::<messages::describe_transactions::DescribeTransactionsRequest>(),
     api::<messages::list_transactions::ListTransactionsRequest>(),
+    api::<messages::consumer_group_heartbeat::ConsumerGroupHeartbeatRequest>(),
 ];
 
 /// An error closes the connection.
 pub(crate) fn dispatch(cluster: &mut Cluster, call: &Call, header: &RequestHeader, body: Bytes) -> io::Result<Step> {
-    if !cluster.is_running(call.node) {
-        return Err(io::ErrorKind::ConnectionAborted.into());
-    }
+    call.check_node(cluster)?;
     match APIS.iter().find(|api| api.key == header.api_key && api.versions.contains(&header.version)) {
         Some(api) => (api.run)(cluster, call, body),
         None if header.api_key == ApiKey::API_VERSIONS => versions::refuse_version(header.correlation_id),
@@ -113,12 +144,22 @@ pub(crate) fn dispatch(cluster: &mut Cluster, call: &Call, header: &RequestHeade
 
 fn run<R: Serve>(cluster: &mut Cluster, call: &Call, body: Bytes) -> io::Result<Step> {
     let (header, request) = frame::decode_request::<R>(body).map_err(invalid)?;
-    if let Some(until) = request.held_until(cluster, call).filter(|&at| call.refusal.is_none() && at > cluster.now) {
-        return Ok(Step::WaitUntil(until));
-    }
     let response = request.serve(cluster, call);
-    let reply = || frame::encode_response::<R>(&response, call.version, header.correlation_id).map_err(invalid);
-    request.is_answered(&response)?.then(reply).transpose().map(Step::Done)
+    frame::encode_response::<R>(&response, call.version, header.correlation_id).map(Step::Done).map_err(invalid)
+}
+
+fn hold<R: Hold>(cluster: &mut Cluster, &call: &Call, body: Bytes) -> io::Result<Step> {
+    let (header, request) = frame::decode_request::<R>(body).map_err(invalid)?;
+    let held = request.begin(cluster, &call);
+    Ok(Step::Held(Box::new(move |cluster| {
+        call.check_node(cluster)?;
+        let response = match R::resume(&held, cluster, &call) {
+            Progress::Waiting(until) => return Ok(Progress::Waiting(until)),
+            Progress::Ready(response) => response,
+        };
+        let reply = || frame::encode_response::<R>(&response, call.version, header.correlation_id).map_err(invalid);
+        R::is_answered(&held, &response)?.then(reply).transpose().map(Progress::Ready)
+    })))
 }
 
 pub(crate) fn invalid(cause: impl ToString) -> io::Error {

@@ -9,7 +9,7 @@ use fencepost_protocol::messages::txn_offset_commit::*;
 use super::{Call, Serve, code};
 use crate::cluster::{Cluster, Coordinated, Enlisting, PartitionKey, Writer};
 use crate::coordinator::Identity;
-use crate::groups::{Committed, Committer};
+use crate::groups::{Claim, Commit, Committed};
 
 /// Kafka's `offset.metadata.max.bytes`.
 const MAX_METADATA_BYTES: usize = 4096;
@@ -34,10 +34,10 @@ impl Serve for OffsetCommitRequest {
             })
         });
         let mut codes = settle(offered.collect(), |offsets| {
-            let committer = Committer { generation: self.generation_id_or_member_epoch };
-            let unknown = if call.version >= 9 { ErrorCode::GROUP_ID_NOT_FOUND } else { ErrorCode::ILLEGAL_GENERATION };
+            let (generation, instance_id) = (self.generation_id_or_member_epoch, self.group_instance_id.as_deref());
+            let claim = Claim { generation, member_id: &self.member_id, instance_id };
             cluster.check_coordinator(Coordinated::Group, &self.group_id, call.node)?;
-            cluster.groups.check_committer(&self.group_id, committer, unknown)?;
+            cluster.check_committer(&self.group_id, claim, Commit::Plain { version: call.version }, &offsets)?;
             cluster.commit_offsets(&self.group_id, offsets)
         });
         let topics = self.topics.iter().map(|topic| {
@@ -80,10 +80,7 @@ fn stage(
     offsets: Vec<(PartitionKey, Committed)>,
 ) -> Result<(), ErrorCode> {
     let group = &request.group_id;
-    if group.is_empty() {
-        return Err(ErrorCode::INVALID_GROUP_ID);
-    }
-    cluster.check_coordinator(Coordinated::Group, group, call.node)?;
+    cluster.check_group(group, call.node)?;
     let producer = Identity { id: request.producer_id, epoch: request.producer_epoch };
     let enlisting = match call.version {
         ..=3 => Enlisting::Verify(ErrorCode::INVALID_TXN_STATE),
@@ -91,8 +88,9 @@ fn stage(
         _ => Enlisting::Add,
     };
     cluster.enlist_group(group, producer, Writer { transactional_id: &request.transactional_id, enlisting })?;
-    let committer = Committer { generation: request.generation_id_or_member_epoch };
-    cluster.groups.check_committer(group, committer, ErrorCode::ILLEGAL_GENERATION)?;
+    let (generation, instance_id) = (request.generation_id_or_member_epoch, request.group_instance_id.as_deref());
+    let claim = Claim { generation, member_id: &request.member_id, instance_id };
+    cluster.check_committer(group, claim, Commit::Transactional, &offsets)?;
     cluster.stage_offsets(group, producer, offsets)
 }
 

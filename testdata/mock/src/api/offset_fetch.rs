@@ -40,6 +40,7 @@ fn fetch(cluster: &Cluster, call: &Call, request: &OffsetFetchRequestGroup, stab
     let group = &request.group_id;
     let response = OffsetFetchResponseGroup::default().group_id(group);
     let allowed = call.admitted().and(cluster.check_coordinator(Coordinated::Group, group, call.node));
+    let allowed = allowed.and(cluster.groups.check_reader(group, request.member_id.as_deref(), request.member_epoch));
     // Version 1 has no place for an error but beside each partition.
     if let (Err(code), 2..) = (allowed, call.version) {
         return response.error(code);

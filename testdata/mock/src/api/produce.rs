@@ -7,62 +7,73 @@ use fencepost_protocol::ErrorCode;
 use fencepost_protocol::messages::produce::*;
 use fencepost_protocol::records::Compression;
 
-use super::{Call, Serve};
+use super::{Call, Hold, Progress};
 use crate::cluster::{Cluster, Enlisting, Millis, PartitionKey, Refusal, Writer};
 use crate::log::{Appended, only_batch};
 
 /// How long a leader waits for the last transaction's markers before it passes CONCURRENT_TRANSACTIONS on.
 const ADD_PARTITION_PATIENCE: Millis = 100;
 
-impl Serve for ProduceRequest {
-    fn held_until(&self, cluster: &Cluster, call: &Call) -> Option<Millis> {
-        let txn = cluster.transactions.get(self.transactional_id.as_deref()?).ok()?;
-        (call.version >= 12 && txn.check_settled().is_err()).then_some(call.received_at + ADD_PARTITION_PATIENCE)
+impl Hold for ProduceRequest {
+    type Held = Self;
+
+    fn begin(self, _: &mut Cluster, _: &Call) -> Self {
+        self
     }
 
-    fn serve(&self, cluster: &mut Cluster, call: &Call) -> ProduceResponse {
-        let mut leaders = BTreeSet::new();
-        let topics = self.topic_data.iter().map(|topic| {
-            let name = cluster.topic_name(call.version >= 13, &topic.name, topic.topic_id);
-            let partitions = topic.partition_data.iter().map(|data| {
-                let key = call.admitted().and(name.clone()).map(|name| (name, data.index));
-                let outcome = key.map_err(Refusal::from).and_then(|key| append(self, cluster, call, &key, data));
-                let (error, message) = Refusal::fields(&outcome);
-                let mut answer = PartitionProduceResponse::default().index(data.index).base_offset(-1);
-                let partition = name.as_ref().ok().and_then(|name| cluster.partition(name, data.index).ok());
-                match (outcome, partition) {
-                    (Ok(appended), Some(partition)) => {
-                        answer.base_offset = appended.base_offset;
-                        answer.log_append_time_ms = appended.log_append_time;
-                        answer.log_start_offset = partition.log.start();
-                    }
-                    (_, Some(partition)) if error == ErrorCode::NOT_LEADER_OR_FOLLOWER => {
-                        leaders.extend(partition.leader);
-                        answer.current_leader.leader_id = partition.leader.unwrap_or(-1);
-                        answer.current_leader.leader_epoch = partition.leader_epoch;
-                    }
-                    _ => {}
-                }
-                answer.error(error).error_message(message)
-            });
-            let partitions = partitions.collect();
-            TopicProduceResponse::default().name(&topic.name).topic_id(topic.topic_id).partition_responses(partitions)
-        });
-        let topics = topics.collect();
-        let endpoints = leaders.into_iter().filter_map(|node| cluster.node(node));
-        let endpoints =
-            endpoints.map(|node| NodeEndpoint::default().node_id(node.id).host(cluster.host).port(node.port.into()));
-        ProduceResponse::default().responses(topics).node_endpoints(endpoints.collect())
+    fn resume(request: &Self, cluster: &mut Cluster, call: &Call) -> Progress<ProduceResponse> {
+        let txn = request.transactional_id.as_deref().and_then(|id| cluster.transactions.get(id).ok());
+        let unsettled = call.version >= 12 && txn.is_some_and(|txn| txn.check_settled().is_err());
+        let until = call.received_at + ADD_PARTITION_PATIENCE;
+        if unsettled && call.refusal.is_none() && until > cluster.now {
+            return Progress::Waiting(Some(until));
+        }
+        Progress::Ready(write(request, cluster, call))
     }
 
     /// With `acks=0`, a closed connection is the only way to tell the client of an error.
-    fn is_answered(&self, response: &ProduceResponse) -> io::Result<bool> {
+    fn is_answered(request: &Self, response: &ProduceResponse) -> io::Result<bool> {
         let mut answers = response.responses.iter().flat_map(|topic| &topic.partition_responses);
-        if self.acks == 0 && answers.any(|answer| !answer.error.is_ok()) {
+        if request.acks == 0 && answers.any(|answer| !answer.error.is_ok()) {
             return Err(io::ErrorKind::ConnectionAborted.into());
         }
-        Ok(self.acks != 0)
+        Ok(request.acks != 0)
     }
+}
+
+fn write(request: &ProduceRequest, cluster: &mut Cluster, call: &Call) -> ProduceResponse {
+    let mut leaders = BTreeSet::new();
+    let topics = request.topic_data.iter().map(|topic| {
+        let name = cluster.topic_name(call.version >= 13, &topic.name, topic.topic_id);
+        let partitions = topic.partition_data.iter().map(|data| {
+            let key = call.admitted().and(name.clone()).map(|name| (name, data.index));
+            let outcome = key.map_err(Refusal::from).and_then(|key| append(request, cluster, call, &key, data));
+            let (error, message) = Refusal::fields(&outcome);
+            let mut answer = PartitionProduceResponse::default().index(data.index).base_offset(-1);
+            let partition = name.as_ref().ok().and_then(|name| cluster.partition(name, data.index).ok());
+            match (outcome, partition) {
+                (Ok(appended), Some(partition)) => {
+                    answer.base_offset = appended.base_offset;
+                    answer.log_append_time_ms = appended.log_append_time;
+                    answer.log_start_offset = partition.log.start();
+                }
+                (_, Some(partition)) if error == ErrorCode::NOT_LEADER_OR_FOLLOWER => {
+                    leaders.extend(partition.leader);
+                    answer.current_leader.leader_id = partition.leader.unwrap_or(-1);
+                    answer.current_leader.leader_epoch = partition.leader_epoch;
+                }
+                _ => {}
+            }
+            answer.error(error).error_message(message)
+        });
+        let partitions = partitions.collect();
+        TopicProduceResponse::default().name(&topic.name).topic_id(topic.topic_id).partition_responses(partitions)
+    });
+    let topics = topics.collect();
+    let endpoints = leaders.into_iter().filter_map(|node| cluster.node(node));
+    let endpoints =
+        endpoints.map(|node| NodeEndpoint::default().node_id(node.id).host(cluster.host).port(node.port.into()));
+    ProduceResponse::default().responses(topics).node_endpoints(endpoints.collect())
 }
 
 fn append(

@@ -35,7 +35,7 @@ pub(super) fn refuse_version(correlation_id: i32) -> io::Result<Step> {
     let own = APIS.iter().filter(|api| api.key == ApiKey::API_VERSIONS).map(advertise).collect();
     let response = ApiVersionsResponse::default().error(ErrorCode::UNSUPPORTED_VERSION).api_keys(own);
     let reply = frame::encode_response::<ApiVersionsRequest>(&response, 0, correlation_id).map_err(invalid)?;
-    Ok(Step::Done(Some(reply)))
+    Ok(Step::Done(reply))
 }
 
 fn advertise(api: &Api) -> ApiVersion {

@@ -5,8 +5,10 @@
 
 mod budget;
 mod config;
+mod groups;
 mod nodes;
 mod refusal;
+mod sessions;
 mod topics;
 mod transactions;
 mod writes;
@@ -20,6 +22,7 @@ pub(crate) use self::budget::Budget;
 pub(crate) use self::config::{Setting, TopicConfig};
 pub(crate) use self::nodes::{Coordinated, Node};
 pub(crate) use self::refusal::Refusal;
+use self::sessions::Sessions;
 pub(crate) use self::topics::{NewTopic, Partition, Topic, check_name};
 pub(crate) use self::writes::{Enlisting, Writer};
 use crate::coordinator::Transactions;
@@ -42,6 +45,8 @@ pub(crate) struct Settings {
     pub(crate) id_expiry: Millis,
     pub(crate) first_epoch: i16,
     pub(crate) memory_limit: usize,
+    pub(crate) group_heartbeat_interval: Millis,
+    pub(crate) group_session_timeout: Millis,
 }
 
 impl Default for Settings {
@@ -54,6 +59,8 @@ impl Default for Settings {
             id_expiry: 604_800_000,
             first_epoch: 0,
             memory_limit: 1 << 30,
+            group_heartbeat_interval: 5000,
+            group_session_timeout: 45_000,
         }
     }
 }
@@ -68,7 +75,9 @@ pub(crate) struct Cluster {
     pub(crate) topics: BTreeMap<String, Topic>,
     pub(crate) transactions: Transactions,
     pub(crate) groups: Groups,
+    pub(crate) sessions: Sessions,
     budget: Budget,
+    members_named: u64,
     topics_created: u64,
 }
 
@@ -85,6 +94,8 @@ impl Cluster {
             topics: BTreeMap::new(),
             transactions: Transactions::default(),
             groups: Groups::default(),
+            sessions: Sessions::default(),
+            members_named: 0,
             topics_created: 0,
         };
         cluster.create_internal_topics();
@@ -93,7 +104,7 @@ impl Cluster {
 
     /// Moves the time on, doing each thing that falls due at its own moment. Tells whether there was any.
     pub(crate) fn advance(&mut self, now: Millis) -> bool {
-        let mut acted = false;
+        let mut acted = self.groups.advance(now, &mut self.budget);
         while let Some((due, id)) = self.transactions.take_due(now) {
             self.now = self.now.max(due);
             self.attend(&id);
@@ -104,7 +115,7 @@ impl Cluster {
     }
 
     pub(crate) fn next_deadline(&self) -> Option<Millis> {
-        self.transactions.next_deadline()
+        self.transactions.next_deadline().into_iter().chain(self.groups.next_deadline()).min()
     }
 }
 

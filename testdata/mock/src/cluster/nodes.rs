@@ -91,6 +91,7 @@ impl Cluster {
 
     pub(crate) fn stop_node(&mut self, node: i32) -> Result<(), Cause> {
         self.find_node(node)?.running = false;
+        self.sessions.forget_node(node);
         self.hold_elections();
         Ok(())
     }
@@ -138,6 +139,8 @@ impl Cluster {
         partition.leader_epoch += 1;
         if topic == Coordinated::Transaction.topic() {
             self.reload_transactions(index);
+        } else if topic == Coordinated::Group.topic() {
+            self.reload_groups(index);
         }
     }
 }

@@ -1,15 +1,19 @@
-//! The group coordinator: committed offsets, and those that wait for a transaction's marker.
+//! The group coordinator: members, committed offsets, and those that wait for a transaction's marker.
 
+mod classic;
+mod consumer;
 mod membership;
 mod record;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use fencepost_protocol::ErrorCode;
 
-pub(crate) use self::membership::{Committer, Membership};
+pub(crate) use self::classic::{ClassicGroup, Reply, refused_join, refused_sync};
+pub(crate) use self::consumer::{ASSIGNORS, AWAY, JOINING, Scene};
+pub(crate) use self::membership::{Claim, Commit, Membership};
 pub(crate) use self::record::offsets_batch;
-use crate::cluster::{Budget, PartitionKey};
+use crate::cluster::{Budget, Millis, PartitionKey};
 
 #[derive(Default)]
 pub(crate) struct Groups {
@@ -17,6 +21,8 @@ pub(crate) struct Groups {
     /// By producer id and partition of the offsets topic, which is what a marker names.
     pending: BTreeMap<(i64, i32), BTreeMap<(String, PartitionKey), Written>>,
     writes: u64,
+    /// Each group's next timeout.
+    deadlines: BTreeSet<(Millis, String)>,
 }
 
 #[derive(Default)]
@@ -44,17 +50,57 @@ impl Groups {
         self.by_id.iter().map(|(id, group)| (id.as_str(), &group.membership))
     }
 
-    /// `unknown_group` is the answer to one who claims a generation of a group that does not exist.
-    pub(crate) fn check_committer(
-        &self,
+    pub(crate) fn exists(&self, group: &str) -> bool {
+        self.by_id.contains_key(group)
+    }
+
+    pub(crate) fn create(&mut self, group: &str, budget: &mut Budget) {
+        if !self.exists(group) {
+            budget.charge(group.len() + Budget::ENTRY);
+            self.by_id.insert(group.into(), Group::default());
+        }
+    }
+
+    /// Every change of members comes this way, which keeps their deadline and their cost up to date.
+    pub(crate) fn change<T>(
+        &mut self,
         group: &str,
-        committer: Committer,
-        unknown_group: ErrorCode,
-    ) -> Result<(), ErrorCode> {
-        match self.by_id.get(group) {
-            Some(group) => group.membership.check_committer(committer),
-            None if committer.generation < 0 => Ok(()),
-            None => Err(unknown_group),
+        budget: &mut Budget,
+        change: impl FnOnce(&mut Membership) -> T,
+    ) -> Option<T> {
+        let membership = &mut self.by_id.get_mut(group)?.membership;
+        if let Some(due) = membership.deadline() {
+            self.deadlines.remove(&(due, group.into()));
+        }
+        budget.refund(membership.size());
+        let outcome = change(membership);
+        budget.charge(membership.size());
+        self.deadlines.extend(membership.deadline().map(|due| (due, group.into())));
+        Some(outcome)
+    }
+
+    pub(crate) fn next_deadline(&self) -> Option<Millis> {
+        self.deadlines.first().map(|(due, _)| *due)
+    }
+
+    /// Acts on each timeout up to `now`, at its own moment. Tells whether there was any.
+    pub(crate) fn advance(&mut self, now: Millis, budget: &mut Budget) -> bool {
+        let mut acted = false;
+        while let Some((due, group)) = self.deadlines.first().filter(|(due, _)| *due <= now).cloned() {
+            self.change(&group, budget, |membership| membership.attend(due));
+            acted = true;
+        }
+        acted
+    }
+
+    pub(crate) fn reload(&mut self, group: &str, now: Millis, budget: &mut Budget) {
+        self.change(group, budget, |membership| membership.reload(now));
+    }
+
+    pub(crate) fn check_reader(&self, group: &str, member_id: Option<&str>, epoch: i32) -> Result<(), ErrorCode> {
+        match self.by_id.get(group).map(|group| &group.membership) {
+            Some(Membership::Consumer(group)) => group.check_reader(member_id, epoch),
+            _ => Ok(()),
         }
     }
 
@@ -123,10 +169,7 @@ impl Groups {
     }
 
     fn write(&mut self, group: &str, key: &PartitionKey, committed: Committed, budget: &mut Budget) -> Written {
-        if !self.by_id.contains_key(group) {
-            budget.charge(group.len() + Budget::ENTRY);
-            self.by_id.insert(group.into(), Group::default());
-        }
+        self.create(group, budget);
         self.writes += 1;
         let cost = cost(group, key, &committed);
         budget.charge(cost);

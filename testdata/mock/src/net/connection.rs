@@ -12,7 +12,7 @@ use tokio::time::sleep;
 
 use super::Shared;
 use crate::Fault;
-use crate::api::{self, Call, Step};
+use crate::api::{self, Call, Progress, Step};
 
 /// Kafka's `socket.request.max.bytes`.
 const MAX_PRODUCE_BYTES: usize = 100 << 20;
@@ -96,19 +96,20 @@ async fn read_request(stream: &mut (impl AsyncRead + Unpin)) -> io::Result<Bytes
 async fn answer(shared: &Shared, arrival: &Arrival, refusal: Option<ErrorCode>) -> io::Result<Option<Frame>> {
     let Arrival { node, header, body } = arrival;
     let call = Call { node: *node, version: header.version, received_at: shared.read(|cluster| cluster.now), refusal };
+    let mut resume = match shared.change(|cluster| api::dispatch(cluster, &call, header, body.clone()))? {
+        Step::Done(reply) => return Ok(Some(reply)),
+        Step::Held(resume) => resume,
+    };
     loop {
         let changed = shared.changed.notified();
-        let step = api::dispatch(&mut shared.cluster(), &call, header, body.clone());
-        match step {
-            Ok(Step::WaitUntil(deadline)) => shared.wait(changed, deadline).await,
-            Ok(Step::Done(reply)) => {
-                shared.changed.notify_waiters();
-                return Ok(reply);
-            }
-            Err(error) => {
-                shared.changed.notify_waiters();
-                return Err(error);
-            }
+        let progress = resume(&mut shared.cluster());
+        if !matches!(progress, Ok(Progress::Waiting(_))) {
+            shared.changed.notify_waiters();
+        }
+        match progress? {
+            Progress::Ready(reply) => return Ok(reply),
+            Progress::Waiting(Some(deadline)) => shared.wait(changed, deadline).await,
+            Progress::Waiting(None) => changed.await,
         }
     }
 }

@@ -4,6 +4,7 @@ mod bad_input;
 mod clients;
 mod conformance;
 mod faults;
+mod groups;
 mod nodes;
 mod requests;
 mod rig;

@@ -1,5 +1,6 @@
 //! The users of the library. Each works through the storm, and must then succeed in the calm.
 
+mod pipeline;
 mod plain;
 mod reader;
 mod sink;
@@ -14,21 +15,24 @@ use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 use tokio::time::sleep;
 
+pub(crate) use self::pipeline::{GROUP, INPUT};
+pub(crate) use self::source::create_positions;
 use crate::world::{TOPIC, World};
 
-pub(crate) const POSITIONS: &str = "positions";
 const TRANSACTION_TIMEOUT: Duration = Duration::from_millis(1500);
 
 /// Runs the workloads that the dice choose, until nothing that they started can still change a log.
-pub(crate) async fn run(world: &Arc<World>) {
+pub(crate) async fn run(world: &Arc<World>, piped: bool) {
     let (finish, finished) = oneshot::channel();
     let reader = world.one_in(4).then(|| tokio::spawn(reader::run(world.clone(), finished)));
     let mut workloads = JoinSet::new();
-    let writers = world.pick(&[0, 0, 0, 1, 1, 1, 1, 2]);
+    let writers = if piped { 0 } else { world.pick(&[0, 0, 0, 1, 1, 1, 1, 2]) };
     for number in 0..writers {
         workloads.spawn(writer::run(world.clone(), number));
     }
-    if writers == 0 {
+    if piped {
+        workloads.spawn(pipeline::run(world.clone()));
+    } else if writers == 0 {
         match world.below(3) {
             0 => workloads.spawn(plain::run(world.clone())),
             1 => workloads.spawn(sink::run(world.clone())),

@@ -2,13 +2,17 @@
 
 use std::sync::Arc;
 
+use fencepost_client::seam::{Call, Route};
 use fencepost_client::{Client, ErrorClass, Record, Result};
 use fencepost_harness::history::Feed;
+use fencepost_protocol::messages::create_topics::{CreatableTopic, CreatableTopicConfig, CreateTopicsRequest};
 use fencepost_txn::{PositionStore, SourceWriter};
 
-use super::{POSITIONS, TRANSACTION_TIMEOUT, calm};
+use super::{TRANSACTION_TIMEOUT, calm};
 use crate::process::{self, supervise};
 use crate::world::{PARTITIONS, TOPIC, World};
+
+const POSITIONS: &str = "positions";
 
 #[derive(Clone)]
 struct Source {
@@ -16,6 +20,16 @@ struct Source {
     feeds: [Feed; PARTITIONS as usize],
     store: PositionStore,
     most_tasks: u64,
+}
+
+/// A source keeps its positions only in a compacted topic.
+pub(crate) async fn create_positions(world: &World) {
+    let policy = CreatableTopicConfig::default().name("cleanup.policy").value("compact".to_owned());
+    let topic = CreatableTopic::default().name(POSITIONS).num_partitions(1).replication_factor(-1);
+    let request = CreateTopicsRequest::default().topics(vec![topic.configs(vec![policy])]);
+    let (client, _) = process::client(world);
+    let created = Call::new(&client).ask(Route::Any, &request, |reply| reply.topics[0].error).await;
+    created.expect("no fault has struck yet");
 }
 
 pub(super) async fn run(world: Arc<World>) -> Result<()> {

@@ -1,11 +1,14 @@
 //! Each case sends raw requests and writes the answers down. Apache Kafka's list and the embedded broker's must be equal.
 
 mod admin;
+mod classic;
+mod consumer;
 mod coordinator;
 mod last_epoch;
 mod offsets;
 mod probe;
 mod reading;
+mod sessions;
 mod writing;
 
 use fencepost_harness::{Cluster, Flavor};

@@ -27,7 +27,34 @@ fn in_transaction(writer: &Writer, group: &str, topic: &str, offset: i64) -> Txn
         .topics(vec![TxnOffsetCommitRequestTopic::default().name(topic).partitions(partitions)])
 }
 
+pub(super) struct Committer<'a> {
+    pub(super) group: &'a str,
+    pub(super) generation: i32,
+    pub(super) member_id: &'a str,
+    pub(super) instance_id: Option<String>,
+}
+
 impl Probe {
+    /// Commits plainly in an old version and a new one, and in a transaction.
+    pub(super) async fn commit_as(&mut self, by: Committer<'_>, topic: &str, partition: i32) {
+        let Committer { group, generation, member_id, instance_id } = by;
+        let plain = commit(group, topic, partition, 1, None).generation_id_or_member_epoch(generation);
+        let plain = plain.member_id(member_id).group_instance_id(instance_id.clone());
+        for version in [8, 9] {
+            self.commit(&format!("in {generation}"), version, &plain).await;
+        }
+        let writer = self.lasting_writer().await;
+        let mut request = in_transaction(&writer, group, topic, 1).generation_id_or_member_epoch(generation);
+        request.topics[0].partitions[0].partition_index = partition;
+        let response = self.wire.call(5, &request.member_id(member_id).group_instance_id(instance_id)).await;
+        self.note(format!("commit in a transaction, in {generation}"), response.topics[0].partitions[0].error);
+    }
+
+    pub(super) async fn group_state(&mut self, group: &str) {
+        let mut listed = self.wire.call(5, &ListGroupsRequest::default()).await.groups.into_iter();
+        self.note("group", listed.find(|it| it.group_id == group).map(|it| it.group_id("")));
+    }
+
     async fn commit(&mut self, what: &str, version: i16, request: &OffsetCommitRequest) {
         let error = self.wire.call(version, request).await.topics[0].partitions[0].error;
         self.note(format!("v{version} commit, {what}"), error);

@@ -20,12 +20,13 @@ pub(super) struct Probe {
     step: String,
     /// In the order that they were first seen.
     producers: Vec<i64>,
+    lasting_writer: Option<Writer>,
 }
 
 impl Probe {
     pub(super) async fn connect(bootstrap: String) -> Self {
         let wire = Wire::connect(&bootstrap).await;
-        Self { bootstrap, wire, answers: Vec::new(), step: String::new(), producers: Vec::new() }
+        Self { bootstrap, wire, answers: Vec::new(), step: String::new(), producers: Vec::new(), lasting_writer: None }
     }
 
     pub(super) fn into_answers(self) -> Vec<String> {
@@ -87,6 +88,15 @@ impl Probe {
     /// A new transactional id.
     pub(super) async fn writer(&mut self) -> Writer {
         self.start(Writer::named(unique("conform")), TIMEOUT_MS).await
+    }
+
+    /// One transactional id for the whole case.
+    pub(super) async fn lasting_writer(&mut self) -> Writer {
+        let writer = match self.lasting_writer.take() {
+            Some(writer) => writer,
+            None => self.writer().await,
+        };
+        self.lasting_writer.insert(writer).clone()
     }
 
     pub(super) async fn start(&mut self, writer: Writer, timeout_ms: i32) -> Writer {
