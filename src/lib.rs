@@ -8,6 +8,7 @@
 //! | Finish a transaction that another process began | [`resume`] with its [`Token`], or [`resume_by_id`] |
 //! | Read | [`Consumer`] |
 //! | Look after transactions and topics | [`Admin`] |
+//! | Watch it work | [`Client::metrics`], [`Client::failures`] and `tracing` |
 //! | Send a request that has no verb here | [`Client::call`] and [`protocol`] |
 //!
 //! # Commit after a crash
@@ -56,10 +57,11 @@
 
 pub use fencepost_admin::*;
 pub use fencepost_client::{
-    Acks, Assignment, Assignor, Batch, BatchRecords, Client, ClientBuilder, Compression, Config, ConfigWarning,
-    ConsumedRecord, Consumer, ConsumerBuilder, ConsumerHandle, Delivered, Delivery, Destination, Error, ErrorClass,
-    ErrorKind, Event, GroupMember, GroupOffset, GroupProtocol, Header, Headers, Isolation, OAuthToken, Offsets,
-    OutOfRange, Outcome, OwnedRecord, Partitioner, Producer, ProducerBuilder, Record, Result, Sasl, Start, Tls, Topic,
+    Acks, Activity, Assignment, Assignor, Batch, BatchRecords, BrokerMetrics, Client, ClientBuilder, Compression,
+    Config, ConfigWarning, ConsumedRecord, Consumer, ConsumerBuilder, ConsumerHandle, ConsumerMetrics, Delivered,
+    Delivery, Destination, Error, ErrorClass, ErrorKind, Event, Failure, Failures, GroupMember, GroupOffset,
+    GroupProtocol, Header, Headers, Isolation, Latency, Metrics, OAuthToken, Offsets, OutOfRange, Outcome, OwnedRecord,
+    PartitionMetrics, Partitioner, Producer, ProducerBuilder, ProducerMetrics, Record, Result, Sasl, Start, Tls, Topic,
     Watermarks,
 };
 #[doc(inline)]

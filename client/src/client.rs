@@ -9,8 +9,12 @@ use tokio::sync::oneshot;
 
 use crate::builder::ClientBuilder;
 use crate::cluster::{Cluster, Topic};
+use crate::consumer::Shared as ConsumerCore;
 use crate::error::{Compose, Error, ErrorClass, Result};
+use crate::failures::{Activity, Failures};
+use crate::metrics::{Metrics, Registry};
 use crate::network::{Links, Network};
+use crate::producer::Intake;
 use crate::routing::{Call, Route};
 use crate::runtime::Runtime;
 use crate::settings::Settings;
@@ -39,6 +43,8 @@ struct Shared {
     control: [Links; POOL],
     produce: [Links; POOL],
     lanes_given: AtomicUsize,
+    producers: Registry<Intake>,
+    consumers: Registry<ConsumerCore>,
     _held: oneshot::Sender<()>,
 }
 
@@ -61,6 +67,8 @@ impl Client {
             produce: std::array::from_fn(|_| Links::new(&network)),
             network,
             lanes_given: AtomicUsize::new(0),
+            producers: Registry::default(),
+            consumers: Registry::default(),
             _held: held,
         }))
     }
@@ -89,6 +97,21 @@ impl Client {
     /// Fetches the brokers and the topics in use now, which otherwise happens after an error and every five minutes.
     pub async fn refresh(&self) -> Result<()> {
         self.refresh_until(|| Ok(())).await
+    }
+
+    /// What this client, and each producer and consumer that runs on it, has done so far. It does no I/O.
+    pub fn metrics(&self) -> Metrics {
+        let (producers, consumers) = (self.producers().members(), self.consumers().members());
+        Metrics {
+            brokers: self.0.network.meters.read(&self.cluster().brokers()),
+            producers: producers.iter().filter(|one| one.is_running()).map(|one| one.metrics()).collect(),
+            consumers: consumers.iter().filter(|one| one.is_running()).map(|one| one.metrics()).collect(),
+        }
+    }
+
+    /// Watches what fails in the background from now on. Every watcher sees every failure.
+    pub fn failures(&self) -> Failures {
+        self.0.network.reporter.watch()
     }
 
     /// Sends any request of the protocol to some broker, at the highest version that both sides speak.
@@ -142,6 +165,14 @@ impl Client {
             .during(format!("get metadata from {}", silent.map(|address| address.to_string()).unwrap_or_default())))
     }
 
+    pub(crate) fn producers(&self) -> &Registry<Intake> {
+        &self.0.producers
+    }
+
+    pub(crate) fn consumers(&self) -> &Registry<ConsumerCore> {
+        &self.0.consumers
+    }
+
     pub(crate) fn produce_links(&self, lane: usize) -> &Links {
         &self.0.produce[lane % POOL]
     }
@@ -161,6 +192,8 @@ pub trait Internals {
     fn control_links(&self, lane: usize) -> &Links;
     /// Connections of the caller's own, for requests that the broker holds.
     fn private_links(&self) -> Links;
+    /// Warns of a failure in the background, in the log and through [`Client::failures`].
+    fn report(&self, activity: Activity, what: &str, error: &Error);
 }
 
 impl Internals for Client {
@@ -188,6 +221,10 @@ impl Internals for Client {
 
     fn private_links(&self) -> Links {
         Links::new(&self.0.network)
+    }
+
+    fn report(&self, activity: Activity, what: &str, error: &Error) {
+        self.0.network.reporter.report(activity, what, error);
     }
 }
 

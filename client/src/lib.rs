@@ -11,8 +11,10 @@ mod cluster;
 mod config;
 mod consumer;
 mod error;
+mod failures;
 mod group;
 mod jobs;
+mod metrics;
 mod network;
 mod outcome;
 mod producer;
@@ -31,8 +33,10 @@ pub use consumer::{
     Isolation, Offsets, OutOfRange, OwnedRecord, Start, Watermarks,
 };
 pub use error::{Error, ErrorClass, ErrorKind, Result};
+pub use failures::{Activity, Failure, Failures};
 pub use fencepost_protocol::records::{Compression, Header, Headers};
 pub use group::{Assignor, GroupMember, GroupProtocol};
+pub use metrics::{BrokerMetrics, ConsumerMetrics, Latency, Metrics, PartitionMetrics, ProducerMetrics};
 pub use outcome::Outcome;
 pub use producer::{Acks, Delivered, Delivery, Destination, Partitioner, Producer, ProducerBuilder, Record};
 pub use security::{OAuthToken, Sasl, Tls};
@@ -50,8 +54,8 @@ pub mod seam {
     pub use crate::jobs::{Jobs, side_by_side};
     pub use crate::network::{Address, Connection, Link, Links, Pending, read_frames};
     pub use crate::producer::{
-        Admit, Engine, Errand, Identity, Inlet, Options, PartitionKey, Renew, Report, Session, StoredRecord, Written,
-        is_usable,
+        Admit, Engine, Errand, Identity, Inlet, Meter, Options, PartitionKey, Renew, Report, Session, StoredRecord,
+        Written, is_usable,
     };
     pub use crate::routing::{Call, Coordinator, Route};
     pub use crate::runtime::{Runtime, WallClock, alarm, bounded, lock, millis};

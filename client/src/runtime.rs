@@ -12,6 +12,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 use tokio::time::Instant;
+use tracing::{Instrument, Span};
 
 /// A supplied wall clock, in milliseconds since the Unix epoch.
 pub type WallClock = Arc<dyn Fn() -> i64 + Send + Sync>;
@@ -52,8 +53,10 @@ impl Runtime {
     }
 
     /// Runs a task on the client's runtime, from any thread.
-    pub fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
-        self.handle.spawn(task);
+    ///
+    /// The span of a lasting task has no parent, since it would keep that of whoever started it open.
+    pub fn spawn(&self, span: Span, task: impl Future<Output = ()> + Send + 'static) {
+        self.handle.spawn(task.instrument(span));
     }
 
     /// Runs long work off the runtime's threads.

@@ -110,11 +110,10 @@ impl Drop for CachedProducer {
         usage.released_at = Some(Instant::now());
         if usage.holders == 0 && !std::mem::replace(&mut usage.watched, true) {
             drop(usage);
-            self.entry.client.runtime().spawn(close_when_idle(
-                Arc::downgrade(&self.entry),
-                self.entries.clone(),
-                self.idle,
-            ));
+            self.entry.client.runtime().spawn(
+                tracing::Span::none(),
+                close_when_idle(Arc::downgrade(&self.entry), self.entries.clone(), self.idle),
+            );
         }
     }
 }

@@ -86,7 +86,8 @@ impl Cluster {
         let grace = if network.settings.auto_create_topics { CREATION_GRACE } else { MISSING_GRACE };
         let cluster = Arc::new(Self { identity, grace, view: Mutex::default(), wake: Notify::new(), rounds });
         let refresher = refresher::run(network.clone(), cluster.clone(), publish);
-        network.runtime.spawn(async move {
+        let span = tracing::info_span!(parent: None, "metadata", client = network.settings.client_id);
+        network.runtime.spawn(span, async move {
             tokio::select! {
                 biased;
                 _ = abandoned => {}
@@ -212,6 +213,10 @@ impl View {
             return Err(Error::new(ErrorKind::Connect, Stray::NoBrokers { address: address.clone() }));
         }
         self.id = self.id.take().or_else(|| reply.cluster_id.clone());
+        if brokers != self.brokers {
+            let listed: Vec<_> = brokers.iter().map(|(id, address)| format!("{id}={address}")).collect();
+            tracing::info!(cluster = self.id, brokers = listed.join(" "), "the cluster's live brokers");
+        }
         (self.brokers, self.controller, self.answering) = (brokers, reply.controller_id, Some(address.clone()));
         for described in &reply.topics {
             if let Some((topic, _)) = described.name.as_deref().and_then(|name| self.topics.get(name)) {

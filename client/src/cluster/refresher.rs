@@ -9,6 +9,7 @@ use tokio::time::{Instant, sleep, sleep_until};
 use super::{Cluster, Round};
 use crate::backoff::Backoff;
 use crate::error::{Compose, Error, ErrorClass, ErrorKind, Result};
+use crate::failures::Activity;
 use crate::jobs::Jobs;
 use crate::network::{Address, Links, Network};
 use crate::runtime::{alarm, lock};
@@ -43,10 +44,11 @@ pub(super) async fn run(network: Arc<Network>, cluster: Arc<Cluster>, publish: w
         }
         let (number, request, candidates) = begin_round(&network, &cluster);
         let failure = ask_around(&links, &cluster, &request, &candidates).await.err();
-        if let Some(error) = &failure
-            && publish.borrow().failure.is_none()
-        {
-            tracing::warn!(%error, "no broker gives metadata");
+        let was_failing = publish.borrow().failure.is_some();
+        match (&failure, was_failing) {
+            (Some(error), false) => network.reporter.report(Activity::Discovering, "no broker gives metadata", error),
+            (None, true) => tracing::info!("a broker gives metadata again"),
+            _ => {}
         }
         last_round = Some(Instant::now());
         publish.send_replace(Round { number, failure });

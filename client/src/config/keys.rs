@@ -170,7 +170,7 @@ pub(super) const WITHOUT_EFFECT: &[(&[&str], &str)] = &[
         "logs go to the tracing subscriber"),
     (&["statistics.interval.ms", "enable.metrics.push", "metrics.num.samples", "metrics.recording.level",
         "metrics.sample.window.ms"],
-        "no metrics are collected"),
+        "metrics are always kept, and read with Client::metrics"),
 ];
 
 const ONLY_MARKS: &str = "what is received is not committed until it is marked";

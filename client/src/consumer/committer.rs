@@ -1,12 +1,14 @@
 //! Commits a consumer's marks: by hand, periodically, and before partitions are given up.
 
 use fencepost_protocol::ErrorCode;
+use tokio::time::Instant;
 
 use super::committed;
 use super::handle::Shared;
 use super::problem::Problem;
 use crate::client::Internals;
 use crate::error::{Compose, Error, ErrorClass, Result};
+use crate::failures::Activity;
 use crate::routing::{Call, Route};
 use crate::runtime::lock;
 
@@ -29,6 +31,7 @@ impl Shared {
             }
             None => Err(call.timed_out()),
         };
+        lock(&self.state).counts.failed_commits += u64::from(result.is_err());
         result.map_err(|error| error.during(format!("commit offsets to group {:?}", group.key())))
     }
 
@@ -40,6 +43,7 @@ impl Shared {
         cause: Cause,
     ) -> Result<()> {
         let group = self.group.as_ref().ok_or(Problem::NoGroup)?;
+        let started = Instant::now();
         loop {
             let marks = lock(&self.state).marks(losses).map_err(|lost| unless_applied(call, lost.into()))?;
             if marks.offsets.is_empty() || (cause == Cause::Automatic && marks.revision == *committed_revision) {
@@ -49,6 +53,8 @@ impl Shared {
             let Err(error) = committed::commit(call, group, member, &marks.offsets, cause == Cause::Automatic).await
             else {
                 *committed_revision = marks.revision;
+                lock(&self.state).counts.commit_latency.record(started.elapsed());
+                tracing::debug!(group = group.key(), partitions = marks.offsets.iter().count(), "committed offsets");
                 return Ok(());
             };
             match (error.code(), member) {
@@ -80,7 +86,7 @@ impl Shared {
         }
         let losses = lock(&self.state).losses();
         if let Err(error) = self.commit(Call::new(&self.client), Cause::Automatic).await {
-            tracing::warn!(%error, "an automatic commit failed");
+            self.client.report(Activity::Committing, "an automatic commit failed", &error);
             let mut state = lock(&self.state);
             if error.code() != Some(ErrorCode::UNKNOWN_MEMBER_ID) && state.marks(losses).is_ok() {
                 state.report(error);

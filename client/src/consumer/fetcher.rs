@@ -35,7 +35,7 @@ pub(super) fn start(shared: &Arc<Shared>, abandoned: impl Future + Send + 'stati
         catch_ups: client.private_links(),
         sessions: Mutex::default(),
     };
-    client.runtime().spawn(async move {
+    client.runtime().spawn(shared.span(), async move {
         tokio::select! {
             biased;
             _ = abandoned => {}
@@ -70,7 +70,7 @@ impl Fetcher {
     async fn carry_out(&self, order: Order) {
         let Shared { client, config, state, group, .. } = &*self.shared;
         let (node, targets, random) = (order.node, &order.targets, client.runtime().random());
-        tracing::debug!(broker = node, lane = ?order.lane, partitions = targets.len(), "asking");
+        tracing::trace!(broker = node, lane = ?order.lane, partitions = targets.len(), "asking");
         match order.lane {
             Lane::Recall => {
                 let answers = committed::look_up(client, group.as_ref(), targets).await;

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::task::Waker;
 
 use tokio::sync::Notify;
+use tracing::Span;
 
 use super::assignment::Start;
 use super::batch::Batch;
@@ -14,9 +15,10 @@ use super::offsets::Offsets;
 use super::problem::{Problem, check_offset, check_start};
 use super::state::{NO_EPOCH, Partition, State};
 use super::watermarks::Watermarks;
-use crate::client::Client;
+use crate::client::{Client, Internals};
 use crate::error::{Compose, Error, Result};
 use crate::group::GroupMember;
+use crate::metrics::ConsumerMetrics;
 use crate::routing::{Call, Coordinator};
 use crate::runtime::lock;
 
@@ -28,7 +30,8 @@ use crate::runtime::lock;
 pub struct ConsumerHandle(pub(super) Arc<Shared>);
 
 /// What the consumer, its handles and its fetcher share.
-pub(super) struct Shared {
+pub(crate) struct Shared {
+    number: u64,
     pub(super) client: Client,
     pub(super) config: Config,
     pub(super) state: Mutex<State>,
@@ -47,6 +50,21 @@ pub(super) struct Shared {
 }
 
 impl Shared {
+    /// The span of its tasks.
+    pub(super) fn span(&self) -> Span {
+        let (client, group) = (&self.client.settings().client_id, self.group.as_ref().map(Coordinator::key));
+        tracing::info_span!(parent: None, "consumer", client, number = self.number, group)
+    }
+
+    pub(crate) fn is_running(&self) -> bool {
+        !lock(&self.state).is_closed()
+    }
+
+    pub(crate) fn metrics(&self) -> ConsumerMetrics {
+        let group = self.group.as_ref().map(|group| group.key().to_owned());
+        ConsumerMetrics { number: self.number, group, ..lock(&self.state).metrics() }
+    }
+
     pub(super) fn wake_reader(&self) {
         let reader = lock(&self.reader).take();
         reader.into_iter().for_each(Waker::wake);
@@ -55,8 +73,9 @@ impl Shared {
 
 impl ConsumerHandle {
     pub(super) fn new(client: Client, config: Config, rack: String, group: Option<Coordinator>, state: State) -> Self {
-        Self(Arc::new(Shared {
-            client,
+        Self(client.consumers().enrol(|number| Shared {
+            number,
+            client: client.clone(),
             config,
             state: Mutex::new(state),
             replan: Notify::new(),
@@ -151,9 +170,12 @@ impl ConsumerHandle {
 
     /// How many offsets lie between a partition's position and its readable end as of the latest fetch. It does no I/O.
     pub fn lag(&self, topic: &str, partition: i32) -> Option<i64> {
-        self.inspect(topic, partition, |partition| {
-            Some(partition.watermarks()?.end(self.0.config.isolation).saturating_sub(partition.offset()?).max(0))
-        })
+        self.inspect(topic, partition, |partition| partition.lag(self.0.config.isolation))
+    }
+
+    /// What it has done so far, and how far behind each partition is. It does no I/O.
+    pub fn metrics(&self) -> ConsumerMetrics {
+        self.0.metrics()
     }
 
     /// Asks a partition's leader where it begins and ends.

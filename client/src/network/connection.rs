@@ -34,7 +34,7 @@ impl Connection {
         let (queue, requests) = mpsc::unbounded_channel();
         let (held, abandoned) = oneshot::channel();
         let (network, address, versions) = (line.network.clone(), line.address.clone(), line.versions.clone());
-        network.runtime.spawn(Driver::new(&line, session, requests).run(line, abandoned));
+        network.runtime.spawn(network.span(&address), Driver::new(&line, session, requests).run(line, abandoned));
         Arc::new(Self { network, address, queue, correlation_id: AtomicI32::new(0), versions, _held: held })
     }
 

@@ -63,7 +63,7 @@ impl Dialer {
             match connected.and_then(|stream| stream.set_nodelay(true).map(|()| stream)) {
                 Ok(stream) => return Ok(Box::pin(stream)),
                 Err(source) => {
-                    tracing::debug!(broker = %address, %socket, %source, "cannot connect");
+                    tracing::debug!(%socket, %source, "cannot connect");
                     failure = unreachable(source);
                 }
             }

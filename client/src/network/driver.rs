@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU8, Ordering};
 use std::time::Duration;
 
-use bytes::Bytes;
+use bytes::{Buf, Bytes};
 use fencepost_protocol::frame::Frame;
 use fencepost_protocol::{ApiKey, DecodeError};
 use tokio::sync::mpsc;
@@ -16,8 +16,11 @@ use tokio::time::{Instant, sleep_until};
 
 use super::fault::Fault;
 use super::line::{Line, write_out};
+use super::meter::Meter;
 use super::{Address, Network};
-use crate::error::Error;
+use crate::error::{Error, ErrorKind};
+use crate::failures::Activity;
+use crate::runtime::lock;
 use crate::security::Session;
 
 /// Settles the race between writing a request and giving up on it, so that "never sent" is certain.
@@ -52,6 +55,13 @@ pub(super) struct Waiter {
     pub(super) complete: Completion,
 }
 
+impl Waiter {
+    /// A produce request's hold is only a margin for its timeout; other holds are really spent.
+    fn rightful_wait(&self) -> Duration {
+        if self.api == ApiKey::PRODUCE { Duration::ZERO } else { self.hold }
+    }
+}
+
 pub(super) struct Driver {
     network: Arc<Network>,
     address: Address,
@@ -59,43 +69,69 @@ pub(super) struct Driver {
     /// Taken from the queue, and held back by a throttle or a login.
     next: Option<(Frame, Waiter)>,
     writing: Option<Frame>,
-    /// In the order written. While a frame is being written, its waiter is the last.
-    waiters: VecDeque<Waiter>,
+    /// In the order written, each with when its writing began. While a frame is being written, its waiter is the last.
+    waiters: VecDeque<(Waiter, Instant)>,
     /// When the broker became free to work on the first waiter, or the connection fell idle.
     since: Instant,
     session: Option<Session>,
+    meter: Meter,
 }
 
 impl Driver {
     pub(super) fn new(line: &Line, session: Option<Session>, queue: mpsc::UnboundedReceiver<(Frame, Waiter)>) -> Self {
         let (network, address, waiters) = (line.network.clone(), line.address.clone(), VecDeque::new());
-        Self { network, address, queue, next: None, writing: None, waiters, since: Instant::now(), session }
+        let meter = network.meters.of(&address);
+        let mut counts = lock(&meter);
+        counts.connects += 1;
+        counts.connections += 1;
+        drop(counts);
+        Self { network, address, queue, next: None, writing: None, waiters, since: Instant::now(), session, meter }
     }
 
     /// Serves the connection until it fails, idles out or `abandoned` ends, and then fails whoever still waits.
     pub(super) async fn run(mut self, line: Line, abandoned: impl Future) {
-        let error = tokio::select! {
+        let failure = tokio::select! {
             biased;
-            error = self.serve(line) => error,
-            _ = abandoned => self.retired().into(),
+            failure = self.serve(line) => failure,
+            _ = abandoned => None,
         };
         self.queue.close();
+        self.note_end(failure.as_ref());
+        let error = failure.unwrap_or_else(|| self.retired().into());
         let unsent = self.next.take().into_iter().chain(std::iter::from_fn(|| self.queue.try_recv().ok()));
-        let waiters: Vec<_> = self.waiters.drain(..).chain(unsent.map(|(_, waiter)| waiter)).collect();
-        tracing::debug!(broker = %self.address, %error, waiting = waiters.len(), "connection ended");
+        let waiters: Vec<_> =
+            self.waiters.drain(..).map(|(waiter, _)| waiter).chain(unsent.map(|(_, waiter)| waiter)).collect();
         for waiter in waiters {
             let _no_throttle = (waiter.complete)(Err(error.clone()));
         }
     }
 
-    async fn serve(&mut self, mut line: Line) -> Error {
+    fn note_end(&self, failure: Option<&Error>) {
+        let mut counts = lock(&self.meter);
+        counts.connections -= 1;
+        counts.in_flight -= self.waiters.len() as u64;
+        counts.disconnects += u64::from(failure.is_some());
+        counts.timeouts += u64::from(failure.is_some_and(|error| error.kind() == ErrorKind::Timeout));
+        drop(counts);
+        match failure {
+            None => tracing::debug!("closed"),
+            // Brokers and load balancers close idle connections as a matter of course.
+            Some(error) if self.waiters.is_empty() && self.next.is_none() => {
+                tracing::debug!(%error, "closed while idle")
+            }
+            Some(error) => self.network.reporter.report(Activity::Connecting, "a connection failed", error),
+        }
+    }
+
+    /// Returns what ended the connection, unless that was the client's own choice.
+    async fn serve(&mut self, mut line: Line) -> Option<Error> {
         let mut timer = std::pin::pin!(sleep_until(self.deadline()));
         loop {
             let mut held = self.awaits_login();
             if held && self.waiters.is_empty() {
                 // Boxed, because few connections ever need the room that a login takes.
                 if let Err(error) = Box::pin(self.log_in_again(&mut line)).await {
-                    return error;
+                    return Some(error);
                 }
                 // However short the new session is, the request that waited for it goes out.
                 held = false;
@@ -117,8 +153,10 @@ impl Driver {
                 }
                 () = &mut timer => self.check_deadline(),
             };
-            if let Err(fault) = step {
-                return fault.into();
+            match step {
+                Ok(()) => {}
+                Err(Fault::Retired { .. }) => return None,
+                Err(fault) => return Some(fault.into()),
             }
         }
     }
@@ -126,8 +164,7 @@ impl Driver {
     /// Whether the broker might come to the next request only after the session has ended.
     fn awaits_login(&self) -> bool {
         let (Some(session), Some(_)) = (self.session, &self.next) else { return false };
-        // A produce request's hold is only a margin for its timeout; other holds are really spent.
-        let ahead: Duration = self.waiters.iter().filter(|waiter| waiter.api != ApiKey::PRODUCE).map(|w| w.hold).sum();
+        let ahead: Duration = self.waiters.iter().map(|(waiter, _)| waiter.rightful_wait()).sum();
         Instant::now() + ahead >= session.due
     }
 
@@ -150,10 +187,15 @@ impl Driver {
             return Some(until);
         }
         let (frame, waiter) = self.next.take().filter(|(_, waiter)| waiter.ticket.claim())?;
+        let now = Instant::now();
         if self.waiters.is_empty() {
-            self.since = Instant::now();
+            self.since = now;
         }
-        self.waiters.push_back(waiter);
+        let mut counts = lock(&self.meter);
+        counts.requests += 1;
+        counts.in_flight += 1;
+        counts.bytes_sent += frame.remaining() as u64;
+        self.waiters.push_back((waiter, now));
         self.writing = Some(frame);
         None
     }
@@ -161,19 +203,30 @@ impl Driver {
     fn written(&mut self, result: io::Result<()>) -> Result<(), Fault> {
         result.map_err(|source| Fault::Lost { address: self.address.clone(), source })?;
         self.writing = None;
-        if let Some(waiter) = self.waiters.pop_back_if(|waiter| !waiter.expects_reply) {
+        if let Some((waiter, _)) = self.waiters.pop_back_if(|(waiter, _)| !waiter.expects_reply) {
+            lock(&self.meter).in_flight -= 1;
             let _no_throttle = (waiter.complete)(Ok(None));
         }
         Ok(())
     }
 
     fn replied(&mut self, frame: Bytes) -> Result<(), Fault> {
-        let answers =
-            |waiter: &mut Waiter| waiter.expects_reply && frame.starts_with(&waiter.correlation_id.to_be_bytes());
-        let Some(waiter) = self.waiters.pop_front_if(answers) else {
+        let answers = |(waiter, _): &mut (Waiter, Instant)| {
+            waiter.expects_reply && frame.starts_with(&waiter.correlation_id.to_be_bytes())
+        };
+        let Some((waiter, sent)) = self.waiters.pop_front_if(answers) else {
             return Err(Fault::Unasked { address: self.address.clone() });
         };
-        self.since = self.since.max(Instant::now());
+        let now = Instant::now();
+        self.since = self.since.max(now);
+        tracing::trace!(api = %waiter.api, correlation_id = waiter.correlation_id, after = ?(now - sent), "reply");
+        let mut counts = lock(&self.meter);
+        counts.in_flight -= 1;
+        counts.bytes_received += (size_of::<i32>() + frame.len()) as u64;
+        if waiter.rightful_wait().is_zero() {
+            counts.request_latency.record(now - sent);
+        }
+        drop(counts);
         let throttle_ms = (waiter.complete)(Ok(Some(frame)))
             .map_err(|source| Fault::Decode { address: self.address.clone(), source })?;
         if throttle_ms > 0 {
@@ -186,7 +239,7 @@ impl Driver {
     /// Only the first waiter is timed, because the broker does not start on the others before it has answered that one.
     fn patience(&self) -> Duration {
         let settings = &self.network.settings;
-        self.waiters.front().map_or(settings.max_idle, |waiter| settings.request_timeout + waiter.hold)
+        self.waiters.front().map_or(settings.max_idle, |(waiter, _)| settings.request_timeout + waiter.hold)
     }
 
     fn deadline(&self) -> Instant {
@@ -196,7 +249,7 @@ impl Driver {
     fn check_deadline(&self) -> Result<(), Fault> {
         match self.waiters.front() {
             _ if Instant::now() < self.deadline() => Ok(()),
-            Some(waiter) => {
+            Some((waiter, _)) => {
                 Err(Fault::Silent { address: self.address.clone(), api: waiter.api, after: self.patience() })
             }
             None => Err(self.retired()),

@@ -22,7 +22,7 @@ pub(super) async fn open(network: &Arc<Network>, address: &Address) -> Result<Ar
         None => None,
     };
     network.connected.store(true, Ordering::Relaxed);
-    tracing::debug!(broker = %address, tls = network.security.tls.is_some(), "connected");
+    tracing::debug!(tls = network.security.tls.is_some(), "connected");
     Ok(Connection::over(line, session))
 }
 

@@ -7,6 +7,7 @@ use tokio::time::{Instant, sleep_until};
 
 use super::{Address, Connection, Network, handshake};
 use crate::error::{Compose, Error, Result};
+use crate::failures::Activity;
 use crate::runtime::lock;
 use crate::watch;
 
@@ -59,7 +60,7 @@ impl Link {
         }
         let (publish, attempt) = watch::channel(Attempt::Dialing);
         let (network, address) = (self.network.clone(), self.address.clone());
-        self.network.runtime.spawn(async move {
+        self.network.runtime.spawn(self.network.span(&self.address), async move {
             tokio::select! {
                 biased;
                 () = publish.closed() => {}
@@ -78,7 +79,11 @@ async fn dial(network: &Arc<Network>, address: &Address, failures: u32, not_befo
         Ok(connection) => Attempt::Connected(connection),
         Err(error) => {
             let failures = failures.saturating_add(1);
-            tracing::debug!(broker = %address, %error, failures, "no connection");
+            lock(&network.meters.of(address)).connect_failures += 1;
+            match failures {
+                1 => network.reporter.report(Activity::Connecting, "no connection", &error),
+                _ => tracing::debug!(%error, failures, "still no connection"),
+            }
             let pause = network.settings.reconnect_backoff.pause(failures, network.runtime.random());
             Attempt::Failed { error, failures, retry_at: Instant::now() + pause }
         }

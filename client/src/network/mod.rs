@@ -12,6 +12,7 @@ mod fault;
 mod handshake;
 mod line;
 mod link;
+mod meter;
 mod reader;
 
 use std::collections::BTreeMap;
@@ -20,6 +21,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use tokio::time::Instant;
+use tracing::Span;
 
 pub use address::Address;
 pub use connection::{Connection, Pending};
@@ -30,6 +32,8 @@ pub(crate) use line::Line;
 pub use link::{Link, Links};
 pub use reader::read_frames;
 
+use self::meter::Meters;
+use crate::failures::Reporter;
 use crate::runtime::{Runtime, lock};
 use crate::security::Security;
 use crate::settings::Settings;
@@ -43,6 +47,8 @@ pub(crate) struct Network {
     pub(crate) settings: Settings,
     pub(crate) runtime: Runtime,
     pub(crate) security: Security,
+    pub(crate) meters: Meters,
+    pub(crate) reporter: Reporter,
     dialer: Dialer,
     connected: AtomicBool,
     /// Until when each broker has asked us not to send.
@@ -51,8 +57,8 @@ pub(crate) struct Network {
 
 impl Network {
     pub(crate) fn new(settings: Settings, security: Security, runtime: Runtime, dialer: Dialer) -> Arc<Self> {
-        let (connected, throttles) = Default::default();
-        Arc::new(Self { settings, runtime, security, dialer, connected, throttles })
+        let (meters, connected, throttles) = Default::default();
+        Arc::new(Self { settings, runtime, security, meters, reporter: Reporter::new(), dialer, connected, throttles })
     }
 
     /// Whether any connection has got through TLS and the login, which shows that the settings can work.
@@ -60,13 +66,19 @@ impl Network {
         self.connected.load(Ordering::Relaxed)
     }
 
+    /// The span of the tasks that make and serve a connection.
+    fn span(&self, address: &Address) -> Span {
+        tracing::info_span!(parent: None, "connection", client = self.settings.client_id, broker = %address)
+    }
+
     fn throttle(&self, address: &Address, pause: Duration) {
-        tracing::debug!(broker = %address, ?pause, "throttled");
-        let now = Instant::now();
+        tracing::debug!(?pause, "throttled");
+        let (now, pause) = (Instant::now(), pause.min(LONGEST_THROTTLE));
+        lock(&self.meters.of(address)).throttled += pause;
         let mut throttles = lock(&self.throttles);
         throttles.retain(|_, until| *until > now);
         let until = throttles.entry(address.clone()).or_insert(now);
-        *until = (*until).max(now + pause.min(LONGEST_THROTTLE));
+        *until = (*until).max(now + pause);
     }
 
     /// The end of the broker's throttle, if that is still ahead.

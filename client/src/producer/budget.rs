@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
+use crate::metrics::ProducerMetrics;
 use crate::runtime::lock;
 
 /// The smallest buffer, and the unit of the accounts. Every buffer is this times a power of two.
@@ -57,6 +58,12 @@ impl Budget {
 
     pub(super) fn has_waiters(&self) -> bool {
         self.waiters.load(Ordering::Relaxed) > 0
+    }
+
+    pub(super) fn measure(&self, metrics: &mut ProducerMetrics) {
+        metrics.buffer_size = u64::from(self.units) * UNIT as u64;
+        metrics.buffer_used = metrics.buffer_size - self.free.available_permits() as u64 * UNIT as u64;
+        metrics.waiting_sends = self.waiters.load(Ordering::Relaxed) as u64;
     }
 
     /// A buffer that is larger than the whole budget costs the whole budget, so that it can still be had.

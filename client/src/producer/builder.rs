@@ -62,7 +62,7 @@ impl ProducerBuilder {
             session.identity = identity;
             session.renew = Some(Box::new(move || Box::pin(new_identity(client.clone()))));
         }
-        Ok(Producer::new(Engine::start(&self.client, self.options, self.client.next_lane())?, session))
+        Ok(Producer::new(Engine::start(&self.client, self.options, self.client.next_lane(), None)?, session))
     }
 
     fn is_idempotent(&self) -> Result<bool> {

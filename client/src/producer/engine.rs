@@ -7,11 +7,13 @@ use tokio::sync::oneshot;
 use tokio::time::Instant;
 
 use super::intake::{Inlet, Intake, Notice};
+use super::meter::Meter;
 use super::options::Options;
 use super::sender::Sender;
 use super::session::{Report, Session};
 use crate::client::{Client, Internals};
 use crate::error::{Compose, Error, Result};
+use crate::runtime::lock;
 
 /// Batches records and gets them stored, under whatever session it is given. It knows nothing of coordinators.
 ///
@@ -22,9 +24,11 @@ pub struct Engine {
 
 impl Engine {
     /// Starts the task. Nothing can be sent before the first [`reopen`](Self::reopen).
-    pub fn start(client: &Client, options: Options, lane: usize) -> Result<Self> {
-        let intake = Intake::new(client.clone(), options.checked()?);
-        client.runtime().spawn(Sender::new(intake.clone(), lane).run());
+    pub fn start(client: &Client, options: Options, lane: usize, transactional_id: Option<&str>) -> Result<Self> {
+        let intake = Intake::new(client, options.checked()?, transactional_id);
+        let (client_id, number) = (&client.settings().client_id, lock(&intake.counts).number);
+        let span = tracing::info_span!(parent: None, "producer", client = client_id, number, id = transactional_id);
+        client.runtime().spawn(span, Sender::new(intake.clone(), lane).run());
         Ok(Self { intake })
     }
 
@@ -45,6 +49,11 @@ impl Engine {
     /// Fails the unsent records of a sealed session, and waits for the answers to the others, at most until `until`.
     pub async fn discard(&self, until: Instant) -> Result<Report> {
         self.ask(|reply| Notice::Discard { until, reply }).await
+    }
+
+    /// The way to its metrics.
+    pub fn meter(&self) -> Meter {
+        Meter(self.intake.clone())
     }
 
     async fn ask(&self, notice: impl FnOnce(oneshot::Sender<Report>) -> Notice) -> Result<Report> {

@@ -13,6 +13,7 @@ mod builder;
 mod delivery;
 mod engine;
 mod intake;
+mod meter;
 mod options;
 mod partitioner;
 mod record;
@@ -27,6 +28,8 @@ pub use builder::ProducerBuilder;
 pub use delivery::{Delivered, Delivery};
 pub use engine::Engine;
 pub use intake::Inlet;
+pub(crate) use intake::Intake;
+pub use meter::Meter;
 pub use options::{Acks, Options};
 pub use partitioner::Partitioner;
 pub use record::{Destination, Record};
@@ -35,6 +38,7 @@ pub use stored::StoredRecord;
 
 use crate::client::Client;
 use crate::error::Result;
+use crate::metrics::ProducerMetrics;
 
 /// Writes records outside transactions: by default each once, and in order within its partition.
 ///
@@ -55,7 +59,7 @@ use crate::error::Result;
 #[derive(Clone, Debug)]
 pub struct Producer {
     inlet: Inlet,
-    _engine: Arc<Engine>,
+    engine: Arc<Engine>,
 }
 
 impl Producer {
@@ -65,10 +69,15 @@ impl Producer {
     }
 
     fn new(engine: Engine, session: Session) -> Self {
-        Self { inlet: engine.reopen(session), _engine: Arc::new(engine) }
+        Self { inlet: engine.reopen(session), engine: Arc::new(engine) }
     }
 
     crate::sending_methods!();
+
+    /// What it and its clones have done so far. It does no I/O.
+    pub fn metrics(&self) -> ProducerMetrics {
+        self.engine.meter().read()
+    }
 
     /// Stops this producer and its clones from taking records, and then [`flush`](Self::flush)es.
     pub async fn close(self) -> Result<()> {

@@ -4,6 +4,7 @@ mod connections;
 mod consumer;
 mod group;
 mod metadata;
+mod metrics;
 mod producer;
 mod security;
 mod traffic;

@@ -14,6 +14,7 @@ use fencepost_protocol::messages::end_txn::EndTxnRequest;
 use fencepost_protocol::messages::init_producer_id::InitProducerIdRequest;
 use snafu::Snafu;
 use tokio::time::Instant;
+use tracing::field::display;
 
 use self::enlist::Enlisted;
 use crate::Protocol;
@@ -145,7 +146,7 @@ impl Line {
             _ => fencing(error),
         })?;
         let identity = Identity { id: response.producer_id, epoch: response.producer_epoch };
-        tracing::debug!(id = ?self.id(), ?identity, "new epoch");
+        tracing::debug!(producer_id = identity.id, epoch = identity.epoch, "new epoch");
         Ok(identity)
     }
 
@@ -192,7 +193,8 @@ impl Line {
                 break Err(fencing(error));
             }
         };
-        tracing::debug!(id = ?self.id(), ?identity, ?decision, ?result, "asked to end the transaction");
+        let (producer_id, epoch, error) = (identity.id, identity.epoch, result.as_ref().err().map(display));
+        tracing::debug!(producer_id, epoch, ?decision, error, "asked the coordinator to end it");
         Ending { result, in_doubt: call.maybe_applied() }
     }
 

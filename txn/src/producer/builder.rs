@@ -6,6 +6,7 @@ use std::time::Duration;
 use fencepost_client::seam::{Compose, Engine, Internals, Options, bounded, configure_batching};
 use fencepost_client::{Client, Config, Error, Result};
 use tokio::sync::mpsc;
+use tracing::{Instrument, Span};
 
 use super::driver::Driver;
 use super::epoch::Epoch;
@@ -54,7 +55,8 @@ impl TransactionalProducerBuilder {
     pub async fn init(self) -> Result<TransactionalProducer> {
         let operation =
             format!("take the transactional id {:?}", self.transactional_id.chars().take(300).collect::<String>());
-        self.start().await.map_err(|error: Error| error.during(operation))
+        let span = tracing::info_span!("transaction", id = self.transactional_id, call = "init");
+        self.start().instrument(span).await.map_err(|error: Error| error.during(operation))
     }
 
     pub(crate) fn with_options(self, options: &Options) -> Self {
@@ -64,7 +66,7 @@ impl TransactionalProducerBuilder {
     async fn start(self) -> Result<TransactionalProducer> {
         let line = Arc::new(Line::new(&self.client, &self.transactional_id)?);
         // Settings are checked before anybody is fenced.
-        let engine = Engine::start(&self.client, self.options, line.lane)?;
+        let engine = Engine::start(&self.client, self.options, line.lane, Some(line.id()))?;
         let deadline = line.deadline();
         let protocol = line.protocol(Duration::ZERO, deadline).await?;
         let identity = line.init(self.transaction_timeout, None, deadline).await?;
@@ -72,9 +74,11 @@ impl TransactionalProducerBuilder {
 
         let (commands, inbox) = mpsc::unbounded_channel();
         let epoch = Epoch::new(identity, protocol);
-        self.client
-            .runtime()
-            .spawn(Driver::new(line.clone(), engine, cluster_id, self.transaction_timeout, epoch).run(inbox));
-        Ok(TransactionalProducer { mailbox: Mailbox { line, commands } })
+        let (meter, driver) =
+            (engine.meter(), Driver::new(line.clone(), engine, cluster_id, self.transaction_timeout, epoch));
+        // Each command brings its own span.
+        self.client.runtime().spawn(Span::none(), driver.run(inbox));
+        tracing::info!(producer_id = identity.id, epoch = identity.epoch, %protocol, "took the transactional id");
+        Ok(TransactionalProducer { mailbox: Mailbox { line, commands }, meter })
     }
 }

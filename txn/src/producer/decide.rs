@@ -6,7 +6,8 @@ use fencepost_client::seam::Compose;
 use fencepost_client::{ErrorClass, Outcome, Result};
 use tokio::time::Instant;
 
-use super::driver::{Driver, GroupOffsets, LEVEL_MAX_AGE, State};
+use super::command::GroupOffsets;
+use super::driver::{Driver, LEVEL_MAX_AGE, State};
 use super::ruling::{Case, Reading, Step};
 use crate::coordinator::Decision;
 use crate::resume::{self, Word, share_of};

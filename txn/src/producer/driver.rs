@@ -1,17 +1,19 @@
-//! The task behind a transactional producer: its commands, and how a transaction begins.
+//! The task behind a transactional producer: how it obeys commands, and how a transaction begins.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use fencepost_client::seam::{Admit, Compose, Coordinator, Engine, Inlet, Internals, Session};
-use fencepost_client::{Error, ErrorClass, ErrorKind, GroupMember, Offsets, Outcome, Result};
+use fencepost_client::{Activity, Error, ErrorClass, ErrorKind, Outcome, Result};
 use snafu::Snafu;
 use tokio::sync::mpsc;
 use tokio::time::Instant;
+use tracing::{Instrument, Span};
 
+use super::command::Command;
 use super::epoch::{Epoch, Precaution};
-use super::{Mailbox, Reply, Transaction};
+use super::{Reply, Transaction};
 use crate::coordinator::{Decision, Described, Line};
 use crate::resume::{self, Stage, Word, judge};
 use crate::witness::{Patience, examine};
@@ -19,48 +21,6 @@ use crate::{Evidence, Protocol, Resolution, Token};
 
 /// How old a reading of the cluster's level may be, so that a run of short transactions does not ask for each.
 pub(super) const LEVEL_MAX_AGE: Duration = Duration::from_secs(1);
-
-/// By group: the member that read them, if any, and the offsets.
-pub(super) type GroupOffsets = BTreeMap<String, (Option<GroupMember>, Offsets)>;
-
-#[derive(Debug)]
-pub(super) enum Command {
-    Begin {
-        mailbox: Mailbox,
-        deadline: Instant,
-        reply: Reply<Transaction>,
-    },
-    Commit {
-        offsets: GroupOffsets,
-        deadline: Instant,
-        reply: Reply<()>,
-    },
-    Prepare {
-        offsets: GroupOffsets,
-        deadline: Instant,
-        reply: Reply<Token>,
-    },
-    /// Of the transaction with this number, for which nobody has a token.
-    Abort {
-        number: u64,
-        deadline: Instant,
-        reply: Reply<()>,
-    },
-    EndPrepared {
-        token: Token,
-        decision: Decision,
-        deadline: Instant,
-        reply: Reply<()>,
-    },
-    WaitForMarkers {
-        deadline: Instant,
-        reply: Reply<()>,
-    },
-    Close {
-        deadline: Instant,
-        reply: Reply<()>,
-    },
-}
 
 pub(super) enum State {
     Idle,
@@ -113,17 +73,19 @@ impl Driver {
         Self { line, engine, cluster_id, transaction_timeout, epoch, state, number: 0, groups, last_committed: None }
     }
 
-    pub(super) async fn run(mut self, mut commands: mpsc::UnboundedReceiver<Command>) {
-        while let Some(command) = commands.recv().await {
+    pub(super) async fn run(mut self, mut commands: mpsc::UnboundedReceiver<(Command, Span)>) {
+        while let Some((command, span)) = commands.recv().await {
             // Boxed, so that an idle producer does not hold the memory of the largest command.
-            Box::pin(self.obey(command)).await;
+            Box::pin(self.obey(command)).instrument(span).await;
         }
         if let Err(error) = Box::pin(self.finish_abort(self.line.deadline())).await {
-            tracing::warn!(%error, "a transaction stays open until the broker's timeout");
+            let error = error.during(Decision::Abort.of(self.line.id()));
+            self.report("a transaction stays open until the broker's timeout", &error);
         }
     }
 
     async fn obey(&mut self, command: Command) {
+        let started = Instant::now();
         match command {
             Command::Begin { mailbox, deadline, reply } => {
                 let begun = self.begin(deadline).await;
@@ -136,18 +98,28 @@ impl Driver {
             }
             Command::Commit { offsets, deadline, reply } => {
                 let result = self.commit(offsets, deadline).await;
+                self.count(Decision::Commit, result.as_ref().err(), started);
                 self.answer(reply, result, || Decision::Commit.of(self.line.id()));
             }
             Command::Prepare { offsets, deadline, reply } => {
                 let result = self.prepare(offsets, deadline).await;
+                match &result {
+                    Ok(token) => tracing::debug!(records = token.record_count(), took = ?started.elapsed(), "prepared"),
+                    Err(error) => self.count(Decision::Commit, Some(error), started),
+                }
                 self.answer(reply, result, || format!("prepare transaction {:?}", self.line.id()));
             }
             Command::Abort { number, deadline, reply } => {
-                let result = if number == self.number { self.abort(deadline).await } else { Ok(()) };
+                let mut result = Ok(());
+                if number == self.number && matches!(self.state, State::Open { .. } | State::Unresolved { .. }) {
+                    result = self.abort(deadline).await;
+                    self.count(Decision::Abort, result.as_ref().err(), started);
+                }
                 self.answer(reply, result, || Decision::Abort.of(self.line.id()));
             }
             Command::EndPrepared { token, decision, deadline, reply } => {
                 let result = self.end(&token, decision, true, deadline).await;
+                self.count(decision, result.as_ref().err(), started);
                 self.answer(reply, result, || decision.of(self.line.id()));
             }
             Command::WaitForMarkers { deadline, reply } => drop(reply.send(match &self.last_committed {
@@ -161,9 +133,28 @@ impl Driver {
         }
     }
 
+    /// Counts and logs the end of a transaction, as its caller hears of it.
+    fn count(&self, decision: Decision, failure: Option<&Error>, started: Instant) {
+        let outcome = match (failure, decision) {
+            (None, Decision::Commit) => Outcome::Committed,
+            (None, Decision::Abort) => Outcome::Aborted,
+            (Some(error), _) => error.outcome().unwrap_or(Outcome::Unknown),
+        };
+        let took = started.elapsed();
+        self.engine.meter().ended(outcome, took);
+        match failure {
+            None => tracing::debug!(%outcome, ?took, "ended"),
+            Some(error) => tracing::info!(%outcome, ?took, %error, "did not end as asked"),
+        }
+    }
+
+    fn report(&self, what: &str, error: &Error) {
+        self.line.client.report(Activity::Transacting, what, error);
+    }
+
     fn answer<T>(&self, reply: Reply<T>, result: Result<T>, operation: impl FnOnce() -> String) {
         if let Err(Err(error)) = reply.send(result.map_err(|error| error.during(operation()))) {
-            tracing::warn!(%error, "a call that nobody waits for failed");
+            self.report("a call that nobody waits for failed", &error);
         }
     }
 
@@ -198,7 +189,7 @@ impl Driver {
         });
         self.number += 1;
         self.state = State::Open { inlet: inlet.clone(), begun_at: self.line.client.runtime().timestamp() };
-        tracing::debug!(id = ?self.line.id(), ?identity, %protocol, "began a transaction");
+        tracing::debug!(producer_id = identity.id, epoch = identity.epoch, %protocol, "began");
         Ok(inlet)
     }
 
@@ -258,7 +249,7 @@ impl Driver {
     }
 
     pub(super) fn stop(&mut self, fenced: &Error) {
-        tracing::warn!(id = ?self.line.id(), error = %fenced, "fenced");
+        self.report("fenced", &fenced.clone().during(format!("go on as {:?}", self.line.id())));
         self.epoch.left_open = false;
         self.state = State::Fenced(fenced.clone());
     }

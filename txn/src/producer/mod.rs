@@ -12,6 +12,7 @@
 
 mod abort;
 mod builder;
+mod command;
 mod decide;
 mod driver;
 mod epoch;
@@ -22,15 +23,16 @@ mod transaction;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use fencepost_client::seam::Compose;
-use fencepost_client::{Client, Error, Result};
+use fencepost_client::seam::{Compose, Meter};
+use fencepost_client::{Client, Error, ProducerMetrics, Result};
 use tokio::sync::{mpsc, oneshot};
 use tokio::time::Instant;
+use tracing::Span;
 
 pub use builder::TransactionalProducerBuilder;
 pub use transaction::{Prepared, Transaction, TransactionWriter};
 
-use self::driver::Command;
+use self::command::Command;
 use crate::coordinator::Line;
 
 /// Writes transactions, one at a time, under one transactional id.
@@ -50,6 +52,7 @@ use crate::coordinator::Line;
 #[derive(Debug)]
 pub struct TransactionalProducer {
     mailbox: Mailbox,
+    meter: Meter,
 }
 
 impl TransactionalProducer {
@@ -61,6 +64,11 @@ impl TransactionalProducer {
     /// Its transactional id.
     pub fn transactional_id(&self) -> &str {
         self.mailbox.line.id()
+    }
+
+    /// What it has done so far. It does no I/O.
+    pub fn metrics(&self) -> ProducerMetrics {
+        self.meter.read()
     }
 
     /// Begins a transaction, after the one before has ended. The broker's timeout starts with its first record.
@@ -99,7 +107,7 @@ impl TransactionalProducer {
 #[derive(Clone, Debug)]
 struct Mailbox {
     line: Arc<Line>,
-    commands: mpsc::UnboundedSender<Command>,
+    commands: mpsc::UnboundedSender<(Command, Span)>,
 }
 
 type Reply<T> = oneshot::Sender<Result<T>>;
@@ -111,7 +119,10 @@ impl Mailbox {
         F: FnOnce(Instant, Reply<T>) -> Command,
     {
         let (reply, answer) = oneshot::channel();
-        drop(self.commands.send(command(self.line.deadline(), reply)));
+        let command = command(self.line.deadline(), reply);
+        // Made here, so that the driver's work shows under the caller's span.
+        let span = tracing::info_span!("transaction", id = self.line.id(), call = command.name());
+        drop(self.commands.send((command, span)));
         Answer(answer)
     }
 }

@@ -7,7 +7,8 @@ use fencepost_client::{Error, ErrorClass, ErrorKind, Outcome, Result};
 use fencepost_protocol::ErrorCode;
 use tokio::time::{Instant, timeout_at};
 
-use super::driver::{Driver, GroupOffsets, State};
+use super::command::GroupOffsets;
+use super::driver::{Driver, State};
 use crate::resume::share_of;
 use crate::token::Contents;
 use crate::{Evidence, Resolution, Token, TokenPartition};

@@ -6,7 +6,7 @@ use std::sync::Mutex;
 use fencepost_client::seam::{Compose, Identity, Inlet, lock};
 use fencepost_client::{Error, ErrorClass, ErrorKind, GroupMember, Offsets, Result};
 
-use super::driver::{Command, GroupOffsets};
+use super::command::{Command, GroupOffsets};
 use super::{Answer, Mailbox};
 use crate::coordinator::Decision;
 use crate::{Protocol, Token};

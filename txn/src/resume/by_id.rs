@@ -6,6 +6,7 @@ use fencepost_client::seam::{Compose, Identity, Internals, bounded};
 use fencepost_client::{Client, Error, ErrorKind, Outcome, Result};
 use snafu::Snafu;
 use tokio::time::Instant;
+use tracing::{Instrument, Span};
 
 use super::is_no_answer;
 use crate::coordinator::{Decision, Described, Line};
@@ -82,12 +83,18 @@ impl ResumeById {
 
     /// Commits. `Ok` means committed and nothing else; errors are as for [`Resume::commit`](crate::Resume::commit).
     pub async fn commit(&self) -> Result<Resolution> {
-        self.end(Decision::Commit).await.map_err(|error| error.during(Decision::Commit.of(&self.transactional_id)))
+        self.end(Decision::Commit)
+            .instrument(self.span())
+            .await
+            .map_err(|error| error.during(Decision::Commit.of(&self.transactional_id)))
     }
 
     /// Aborts. `Ok` means aborted and nothing else.
     pub async fn abort(&self) -> Result<Resolution> {
-        self.end(Decision::Abort).await.map_err(|error| error.during(Decision::Abort.of(&self.transactional_id)))
+        self.end(Decision::Abort)
+            .instrument(self.span())
+            .await
+            .map_err(|error| error.during(Decision::Abort.of(&self.transactional_id)))
     }
 
     /// Asks the coordinator, and changes nothing.
@@ -97,6 +104,10 @@ impl ResumeById {
             self.read(&line, line.describe(deadline).await?, deadline).await
         };
         status.await.map_err(|error| error.during(format!("look up transaction {:?}", self.transactional_id)))
+    }
+
+    fn span(&self) -> Span {
+        tracing::info_span!("resume", id = self.transactional_id)
     }
 
     fn connect(&self) -> Result<(Line, Instant)> {

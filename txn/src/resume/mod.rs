@@ -9,6 +9,7 @@ use fencepost_client::seam::{Compose, Internals, bounded};
 use fencepost_client::{Client, Error, ErrorClass, ErrorKind, Outcome, Result};
 use snafu::Snafu;
 use tokio::time::Instant;
+use tracing::Instrument;
 
 pub use by_id::{ResumeById, resume_by_id};
 pub(crate) use judge::{Word, judge};
@@ -124,7 +125,7 @@ impl Resume {
 
     async fn end(&self, decision: Decision) -> Result<Resolution> {
         let (line, deadline) = self.connect().await?;
-        end(&line, &self.token, decision, deadline).await
+        end(&line, &self.token, decision, deadline).instrument(tracing::info_span!("resume", id = line.id())).await
     }
 }
 
@@ -149,7 +150,7 @@ pub(crate) async fn end(line: &Line, token: &Token, decision: Decision, deadline
         (Err(_), _) => (Word::Nothing, if untouched { Patience::OnePass } else { Patience::ForMarkers }),
     };
     let resolution = ask_logs(&line.client, token, word, patience, deadline).await;
-    tracing::info!(id = ?line.id(), ?decision, %resolution, "resumed a transaction");
+    tracing::info!(?decision, %resolution, "resumed a transaction");
     match ending.result {
         Err(error) if untouched && resolution.outcome == Outcome::Unknown => Err(error),
         result => resolution.expect(decision, result.err()),

@@ -11,7 +11,7 @@ use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
 use fencepost_client::seam::{Compose, Internals, lock};
-use fencepost_client::{Client, Destination, Error, ErrorClass, ErrorKind, Record, Result};
+use fencepost_client::{Activity, Client, Destination, Error, ErrorClass, ErrorKind, Record, Result};
 use snafu::Snafu;
 use tokio::sync::oneshot;
 
@@ -171,9 +171,10 @@ impl CheckpointSink {
         } else {
             lock(&self.ledger.slots).became_durable(checkpoint);
             let (ledger, client) = (self.ledger.clone(), self.settings.client.clone());
-            self.settings.client.runtime().spawn(async move {
+            let span = tracing::info_span!("checkpoint", sink = self.settings.prefix, checkpoint);
+            self.settings.client.runtime().spawn(span, async move {
                 if let Err(Err(error)) = reply.send(ledger.commit_due(&client).await) {
-                    tracing::warn!(%error, checkpoint, "a commit that nobody waits for failed");
+                    client.report(Activity::Transacting, "a commit that nobody waits for failed", &error);
                 }
             });
         }

@@ -25,6 +25,7 @@ mod doubt;
 mod epochs;
 mod failures;
 mod handles;
+mod metrics;
 mod offsets;
 mod protocols;
 mod rights;

@@ -98,6 +98,7 @@ impl State {
             _ if error.class() == ErrorClass::Retriable => {}
             _ => return self.halt(slot, error),
         }
+        self.counts.retries += 1;
         let partition = &mut self.partitions[slot];
         tracing::debug!(topic = partition.topic.name(), partition = partition.index, %error, "will fetch again");
         let (since, failures) = partition.failing.get_or_insert((due, 0));

@@ -91,7 +91,10 @@ impl State {
             }
             match handover.changes.pop_front() {
                 Some(change) => match self.apply(change) {
-                    Some(event) => return Some(Next::Tell(event)),
+                    Some(event) => {
+                        self.counts.rebalances += 1;
+                        return Some(Next::Tell(event));
+                    }
                     None => continue,
                 },
                 None if handover.failure.is_some() => return handover.failure.clone().map(Next::Fail),

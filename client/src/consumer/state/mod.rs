@@ -13,6 +13,7 @@
 mod answers;
 mod handover;
 mod marks;
+mod metrics;
 mod partition;
 mod plan;
 mod queue;
@@ -34,6 +35,7 @@ use super::config::Config;
 use super::problem::Problem;
 use crate::backoff::Backoff;
 use crate::error::Error;
+use crate::metrics::ConsumerMetrics;
 use crate::settings::Settings;
 use partition::Phase;
 use queue::Chunk;
@@ -65,6 +67,7 @@ pub(super) struct State {
     revision: u64,
     turn: u64,
     closed: bool,
+    pub(super) counts: ConsumerMetrics,
 }
 
 /// A partition, as of one generation.
@@ -100,6 +103,7 @@ impl State {
             overdue: None,
             turn: 0,
             closed: false,
+            counts: ConsumerMetrics::default(),
         }
     }
 
@@ -140,6 +144,10 @@ impl State {
     /// Takes note that the fetcher is gone.
     pub(super) fn close(&mut self) {
         (self.closed, self.queue, self.queued_bytes) = (true, VecDeque::new(), 0);
+    }
+
+    pub(super) fn is_closed(&self) -> bool {
+        self.closed
     }
 
     /// Whether the fetcher has to be woken, which the caller then does.

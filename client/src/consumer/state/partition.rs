@@ -5,6 +5,7 @@ use tokio::time::Instant;
 
 use crate::cluster::Topic;
 use crate::consumer::assignment::Start;
+use crate::consumer::config::Isolation;
 use crate::consumer::watermarks::Watermarks;
 use crate::error::{Compose, Error};
 
@@ -132,6 +133,10 @@ impl Partition {
 
     pub(in crate::consumer) fn watermarks(&self) -> Option<Watermarks> {
         self.watermarks
+    }
+
+    pub(in crate::consumer) fn lag(&self, isolation: Isolation) -> Option<i64> {
+        Some(self.watermarks?.end(isolation).saturating_sub(self.offset()?).max(0))
     }
 
     pub(in crate::consumer) fn key(&self) -> (&str, i32) {

@@ -114,6 +114,9 @@ impl State {
         self.pass_spent_chunk();
         let mut batch = batch?;
         (batch.tenure, batch.member) = (tenure, self.member());
+        self.counts.records += batch.len() as u64;
+        self.counts.batches += 1;
+        self.counts.bytes += batch.payload.len() as u64;
         Some(batch)
     }
 

@@ -14,9 +14,11 @@ pub(super) use topics::{Interest, Topics};
 
 use super::handle::Shared;
 use super::offsets::Offsets;
+use super::problem::Problem;
 use super::state::{Change, Handover, Partition};
 use crate::client::Internals;
 use crate::error::{Compose, Error, Result};
+use crate::failures::Activity;
 use crate::group::{Action, Answer, GroupSettings, Membership, Partitions};
 use crate::jobs::Jobs;
 use crate::runtime::{alarm, lock};
@@ -58,7 +60,7 @@ pub(super) fn start(shared: &Arc<Shared>, subscription: Subscription, farewell: 
     let runtime = shared.client.runtime();
     let id = Uuid::from_bytes((u128::from(runtime.random()) << 64 | u128::from(runtime.random())).to_be_bytes());
     let member = Member { shared: shared.clone(), line: Line::new(&shared.client, &group), ends };
-    runtime.spawn(async move {
+    runtime.spawn(shared.span(), async move {
         let mut membership = Membership::new(group, settings, catalog(&topics), id, Instant::now());
         let (publish, topics) = watch::channel(topics);
         let farewell = tokio::select! {
@@ -92,11 +94,26 @@ impl Member {
                     Action::Forget => jobs = Jobs::default(),
                     Action::Refresh => drop(self.shared.client.cluster().request_refresh()),
                     Action::Identify(member) => self.handover(|handover| handover.member = Some(member)),
-                    Action::Assign(partitions) => self.hand(Change::Assign(self.open(partitions))),
-                    Action::Revoke(partitions) => self.hand(Change::Revoke(partitions)),
-                    Action::Lose => self.hand(Change::Lose),
-                    Action::Report(error) => lock(&self.shared.state).report(self.line.blame(error)),
-                    Action::Fail(error) => self.handover(|handover| handover.failure = Some(self.line.blame(error))),
+                    Action::Assign(partitions) => {
+                        tracing::info!(?partitions, "the group assigns partitions");
+                        self.hand(Change::Assign(self.open(partitions)));
+                    }
+                    Action::Revoke(partitions) => {
+                        tracing::info!(?partitions, "the group takes partitions back");
+                        self.hand(Change::Revoke(partitions));
+                    }
+                    Action::Lose => {
+                        self.reported("the partitions are lost", Problem::Lost.into());
+                        self.hand(Change::Lose);
+                    }
+                    Action::Report(error) => {
+                        let error = self.reported("the member tries again", error);
+                        lock(&self.shared.state).report(error);
+                    }
+                    Action::Fail(error) => {
+                        let error = self.reported("the member gives up", error);
+                        self.handover(|handover| handover.failure = Some(error));
+                    }
                 }
             }
             self.handover(|handover| handover.lease = membership.lease());
@@ -135,6 +152,13 @@ impl Member {
             lock(&self.shared.state).remove(&slots);
         }
         Done::Released
+    }
+
+    /// Names the group in the error, and tells those who watch for failures.
+    fn reported(&self, what: &str, error: Error) -> Error {
+        let error = self.line.blame(error);
+        self.shared.client.report(Activity::Joining, what, &error);
+        error
     }
 
     fn hand(&self, change: Change) {

@@ -10,6 +10,7 @@ use fencepost_protocol::messages::metadata::MetadataRequest;
 use crate::client::{Client, Internals};
 use crate::cluster::Topic;
 use crate::error::{ErrorClass, ErrorKind, Result};
+use crate::failures::Activity;
 use crate::group::{Catalog, Shape};
 use crate::jobs::side_by_side;
 use crate::routing::{Call, Route};
@@ -55,7 +56,7 @@ impl Interest {
             topics.mark_changed();
             if let Self::Matching(_) = self {
                 if let Err(error) = self.list_again(client, topics).await {
-                    tracing::warn!(%error, "the subscription's topics could not be listed");
+                    client.report(Activity::Discovering, "the subscription's topics could not be listed", &error);
                 }
                 tokio::time::sleep(LISTING_PACE).await;
             }

@@ -29,6 +29,7 @@ use super::session::{Report, Session};
 use crate::client::Client;
 use crate::cluster::Topic;
 use crate::error::{Compose, Error, Result};
+use crate::metrics::ProducerMetrics;
 use crate::runtime::lock;
 
 /// What the sender hears, in order.
@@ -58,7 +59,7 @@ pub(super) enum Notice {
     Stop,
 }
 
-pub(super) struct Intake {
+pub(crate) struct Intake {
     pub(super) client: Client,
     pub(super) options: Options,
     pub(super) budget: Budget,
@@ -66,6 +67,8 @@ pub(super) struct Intake {
     topics: Table<TopicSlots>,
     inbox: Mutex<Inbox>,
     pub(super) wake: Notify,
+    /// No append touches these.
+    pub(super) counts: Mutex<ProducerMetrics>,
 }
 
 struct Inbox {
@@ -114,18 +117,30 @@ struct OpenBatch {
 }
 
 impl Intake {
-    pub(super) fn new(client: Client, options: Options) -> Arc<Self> {
+    pub(super) fn new(client: &Client, options: Options, transactional_id: Option<&str>) -> Arc<Self> {
         let closed = Some(Error::closed("producer"));
         let inbox = Inbox { generation: 0, closed, sender_is_gone: false, batches_opened: 0, notices: Vec::new() };
         let budget = Budget::new(options.buffer_bytes);
-        Arc::new(Self {
-            client,
+        let transactional_id = transactional_id.map(str::to_owned);
+        client.producers().enrol(|number| Self {
+            client: client.clone(),
             options,
             budget,
             topics: Table::default(),
             inbox: Mutex::new(inbox),
             wake: Notify::new(),
+            counts: Mutex::new(ProducerMetrics { number, transactional_id, ..ProducerMetrics::default() }),
         })
+    }
+
+    pub(crate) fn is_running(&self) -> bool {
+        !lock(&self.inbox).sender_is_gone
+    }
+
+    pub(crate) fn metrics(&self) -> ProducerMetrics {
+        let mut metrics = lock(&self.counts).clone();
+        self.budget.measure(&mut metrics);
+        metrics
     }
 
     pub(super) fn post(&self, notice: Notice) {

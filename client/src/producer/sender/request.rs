@@ -17,7 +17,7 @@ use crate::producer::delivery::Stored;
 use crate::producer::options::Acks;
 use crate::producer::sequencer::Answer;
 use crate::producer::session::PartitionKey;
-use crate::runtime::millis;
+use crate::runtime::{lock, millis};
 
 /// A request takes no further batch once it is this large.
 const REQUEST_BYTES: usize = 1 << 20;
@@ -60,7 +60,9 @@ impl Sender {
             let topic_id = partition.topic_id.unwrap_or(Uuid::ZERO);
             let Some((batch, stamp, attempt)) = partition.sequencer.next(now) else { continue };
             let records = batch.stamped(stamp);
-            batch.ticket = Some(ticket.clone());
+            if batch.ticket.replace(ticket.clone()).is_some() {
+                lock(&self.intake.counts).retries += 1;
+            }
             size += records.len();
             let data = PartitionProduceData::default().index(key.1).records(records);
             match topics.last_mut().filter(|topic| *topic.name == *key.0) {

@@ -9,12 +9,15 @@ use tokio::time::Instant;
 
 use super::Sender;
 use super::partition::{Admission, Partition};
+use crate::client::Internals;
 use crate::error::{Compose, Error, ErrorClass, ErrorKind};
+use crate::failures::Activity;
 use crate::jobs::Jobs;
 use crate::producer::batch::Batch;
 use crate::producer::intake::doomed;
 use crate::producer::sequencer::Verdict;
 use crate::producer::session::PartitionKey;
+use crate::runtime::lock;
 
 #[derive(Debug, Snafu)]
 #[snafu(display("its transaction was aborted"))]
@@ -28,7 +31,7 @@ impl Sender {
 
     pub(super) fn fail_session(&mut self, error: Error) {
         if !self.is_abandoning() {
-            tracing::debug!(%error, "the transaction cannot commit");
+            self.intake.client.report(Activity::Producing, "the transaction cannot commit", &error);
             self.intake.close_gate(self.generation, doomed(&error), None);
             self.report.failure = Some(error);
         }
@@ -50,7 +53,7 @@ impl Sender {
                 let verdict = partition.sequencer.settle(now, abandon);
                 let forced = || if out_of_time { partition.sequencer.fail_first(None) } else { None };
                 let Some(verdict) = verdict.or_else(forced) else { break };
-                self.apply(key, partition, verdict, hopeless.as_ref());
+                self.apply(key, partition, verdict, hopeless.as_ref(), now);
             }
             if let (Some(error), true) = (hopeless, self.session.transactional_id.is_some()) {
                 self.fail_session(self.describe(key, error, false));
@@ -67,6 +70,7 @@ impl Sender {
         partition: &mut Partition,
         verdict: Verdict<Batch>,
         hopeless: Option<&Error>,
+        now: Instant,
     ) {
         let transactional = self.session.transactional_id.is_some();
         let (batch, error, maybe_applied) = match verdict {
@@ -79,6 +83,7 @@ impl Sender {
                         batch.promise.count(),
                     );
                 }
+                self.count_stored(&batch, now);
                 return batch.promise.keep(stored);
             }
             Verdict::Split(mut batch) => {
@@ -103,13 +108,23 @@ impl Sender {
             None => Error::timed_out(self.intake.options.delivery_timeout, partition.why_stuck()),
         });
         let error = self.describe(key, error, maybe_applied);
+        let records = batch.promise.count();
+        lock(&self.intake.counts).failed_records += u64::from(records);
         if transactional {
             self.report.gave_up |= maybe_applied;
             self.fail_session(error.clone());
         } else {
-            tracing::warn!(records = batch.promise.count(), %error, "records failed");
+            self.intake.client.report(Activity::Producing, &format!("{records} records failed"), &error);
         }
         batch.promise.fail(error, &mut self.failures);
+    }
+
+    fn count_stored(&self, batch: &Batch, now: Instant) {
+        let mut counts = lock(&self.intake.counts);
+        counts.records += u64::from(batch.promise.count());
+        counts.batches += 1;
+        counts.bytes += batch.raw_len as u64;
+        counts.delivery_latency.record(now + self.intake.options.delivery_timeout - batch.deadline);
     }
 
     /// Names the partition, and gives the error the class that follows from the batch's history.
@@ -142,6 +157,7 @@ impl Sender {
             self.report.unanswered |= in_flight;
             (self.jobs, self.admission) = (Jobs::default(), Admission::default());
             self.active.clear();
+            self.count_in_flight();
             self.dialing.clear();
             self.packer.reset();
             drop(reply.send(self.report.clone()));

@@ -85,7 +85,7 @@ impl Login {
         };
         let session =
             session.map_err(|error| error.during(format!("log in to {} with {}", line.address(), mechanism.name())))?;
-        tracing::debug!(broker = %line.address(), mechanism = mechanism.name(), "logged in");
+        tracing::debug!(mechanism = mechanism.name(), "logged in");
         Ok(session)
     }
 
