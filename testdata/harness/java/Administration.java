@@ -1,24 +1,33 @@
 import java.time.Duration;
+import java.util.ArrayList;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
+import java.util.Optional;
+import java.util.Set;
+import java.util.concurrent.ExecutionException;
 import org.apache.kafka.clients.admin.Admin;
 import org.apache.kafka.clients.admin.AlterConfigOp;
 import org.apache.kafka.clients.admin.ConfigEntry;
 import org.apache.kafka.clients.admin.FeatureUpdate;
 import org.apache.kafka.clients.admin.ListConsumerGroupOffsetsOptions;
+import org.apache.kafka.clients.admin.NewPartitionReassignment;
 import org.apache.kafka.clients.admin.NewPartitions;
 import org.apache.kafka.clients.admin.RecordsToDelete;
 import org.apache.kafka.clients.admin.ScramCredentialInfo;
 import org.apache.kafka.clients.admin.ScramMechanism;
 import org.apache.kafka.clients.admin.UpdateFeaturesOptions;
 import org.apache.kafka.clients.admin.UserScramCredentialUpsertion;
+import org.apache.kafka.common.ElectionType;
+import org.apache.kafka.common.Node;
 import org.apache.kafka.common.TopicPartition;
+import org.apache.kafka.common.TopicPartitionInfo;
 import org.apache.kafka.common.acl.AccessControlEntry;
 import org.apache.kafka.common.acl.AclBinding;
 import org.apache.kafka.common.acl.AclOperation;
 import org.apache.kafka.common.acl.AclPermissionType;
 import org.apache.kafka.common.config.ConfigResource;
+import org.apache.kafka.common.errors.RetriableException;
 import org.apache.kafka.common.quota.ClientQuotaAlteration;
 import org.apache.kafka.common.quota.ClientQuotaEntity;
 import org.apache.kafka.common.quota.ClientQuotaFilter;
@@ -55,6 +64,7 @@ final class Administration {
                 admin.createPartitions(Map.of(command.text(), NewPartitions.increaseTo(command.int32()))).all().get();
             case "configure-topic" -> configureTopic();
             case "delete-records" -> deleteRecords();
+            case "move-leader" -> moveLeader();
             case "set-quota" -> setQuota();
             case "deny" -> deny();
             case "allow" -> allow();
@@ -90,6 +100,38 @@ final class Administration {
     private void deleteRecords() throws Exception {
         TopicPartition partition = new TopicPartition(command.text(), command.int32());
         admin.deleteRecords(Map.of(partition, RecordsToDelete.beforeOffset(command.int64()))).all().get();
+    }
+
+    /** Only the first replica can be elected on request, so the replicas are put in another order first. */
+    private void moveLeader() throws Exception {
+        TopicPartition partition = new TopicPartition(command.text(), command.int32());
+        Integer node = command.int32();
+        List<Integer> replicas = new ArrayList<>(describe(partition).replicas().stream().map(Node::id).toList());
+        if (!replicas.remove(node)) {
+            throw new IllegalArgumentException("node " + node + " has no replica of " + partition);
+        }
+        replicas.add(0, node);
+        var order = Optional.of(new NewPartitionReassignment(replicas));
+        admin.alterPartitionReassignments(Map.of(partition, order)).all().get();
+        Peer.await(() -> elect(partition, node), () -> "node " + node + " does not lead " + partition);
+    }
+
+    private boolean elect(TopicPartition partition, int node) throws Exception {
+        try {
+            // A refusal is in the result. It lasts for as long as the node is out of sync.
+            admin.electLeaders(ElectionType.PREFERRED, Set.of(partition)).partitions().get();
+        } catch (ExecutionException failure) {
+            if (!(failure.getCause() instanceof RetriableException)) {
+                throw failure;
+            }
+        }
+        Node leader = describe(partition).leader();
+        return leader != null && leader.id() == node;
+    }
+
+    private TopicPartitionInfo describe(TopicPartition partition) throws Exception {
+        var topics = admin.describeTopics(List.of(partition.topic())).allTopicNames().get();
+        return topics.get(partition.topic()).partitions().get(partition.partition());
     }
 
     private void setQuota() throws Exception {

@@ -1,7 +1,7 @@
 //! When a producer takes a new epoch, and when it may not begin at all.
 
 use fencepost_client::{ErrorClass, Outcome};
-use fencepost_harness::{Cluster, Flavor, Wire, on_every_broker};
+use fencepost_harness::{Cluster, Flavor, on_every_broker};
 use fencepost_protocol::messages::end_txn::EndTxnRequest;
 use fencepost_protocol::messages::init_producer_id::InitProducerIdRequest;
 use fencepost_protocol::messages::produce::ProduceRequest;
@@ -104,19 +104,7 @@ on_every_broker! {
 #[tokio::test]
 async fn a_commit_is_recognised_after_the_producer_id_has_rolled_over() {
     let stage = Stage::new(Cluster::shared(Flavor::V2).await).await;
-    let mut wire = Wire::to_transaction_coordinator(&stage.cluster.bootstrap(), &stage.id).await;
-    let init = InitProducerIdRequest::default().transactional_id(stage.id.clone()).transaction_timeout_ms(60_000);
-    let mut epoch = stage.fence().await.epoch;
-    while epoch < 32_763 {
-        let burst = (32_763 - epoch).min(256);
-        for _ in 0..burst {
-            wire.send(4, &init).await.unwrap();
-        }
-        for _ in 0..burst {
-            epoch = epoch.max(wire.receive::<InitProducerIdRequest>(4).await.unwrap().1.producer_epoch);
-        }
-    }
-
+    stage.use_up_epochs(32_763).await;
     let producer = stage.producer().await;
     let prepared = stage.prepare(&producer, &["a"]).await;
     let token = prepared.token().clone();

@@ -52,6 +52,24 @@ on_every_broker! {
         assert_eq!(stage.committed().await, NOTHING);
     }
 
+    async fn a_producer_goes_on_when_its_topic_is_created_anew(cluster) {
+        let stage = Stage::new(cluster).await;
+        let producer = stage.producer().await;
+        stage.commit(&producer, &["old", "old"]).await;
+        let open = stage.open(&producer, &["x"]).await;
+        cluster.delete_topic(&stage.topic).await;
+        cluster.topic_with(2).name(&stage.topic).create().await;
+        for partition in 0..2 {
+            drop(open.enqueue(&stage.topic, Record::new("y").partition(partition)).await);
+        }
+        let result = open.commit().await;
+        eprintln!("MID {:?} {:?} {:?}", cluster.flavor(), result.map_err(|e| (e.class(), e.to_string())), stage.committed().await);
+        cluster.delete_topic(&stage.topic).await;
+        cluster.topic_with(2).name(&stage.topic).create().await;
+        stage.commit(&producer, &["a", "b"]).await;
+        assert_eq!(stage.committed().await, ["a", "b"]);
+    }
+
     async fn a_broker_that_was_never_reached_is_named(cluster) {
         let stage = Stage::new(cluster).await;
         let token = stage.prepare(&stage.successor().await, &["a"]).await.token().clone();

@@ -26,6 +26,7 @@ mod epochs;
 mod failures;
 mod handles;
 mod metrics;
+mod last_epoch;
 mod offsets;
 mod protocols;
 mod rights;

@@ -100,6 +100,12 @@ impl Cluster {
         self.admin("delete-records", |command| command.with(topic).with(partition).with(below)).await;
     }
 
+    /// Makes a replica the leader of its partition, once it is in sync. For an internal topic that moves a coordinator.
+    pub async fn move_leader(&self, topic: &str, partition: i32, node: i32) {
+        self.assert_private();
+        self.admin("move-leader", |command| command.with(topic).with(partition).with(node)).await;
+    }
+
     /// Sets a quota of one client id: `producer_byte_rate`, `consumer_byte_rate` or `request_percentage`.
     pub async fn set_quota(&self, client_id: &str, quota: &str, limit: f64) {
         self.admin("set-quota", |command| command.with(client_id).with(quota).with(limit)).await;

@@ -5,6 +5,7 @@ mod builder;
 mod lifecycle;
 mod port;
 mod ready;
+mod replicas;
 mod secured;
 mod server;
 mod settings;

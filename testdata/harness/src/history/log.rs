@@ -55,6 +55,11 @@ impl PartitionLog {
         Self { records }
     }
 
+    /// Whether some record still lacks its marker.
+    pub fn has_open_transaction(&self) -> bool {
+        self.records.iter().any(|(_, _, fate)| *fate == Fate::Open)
+    }
+
     pub(super) fn visible(&self) -> impl Iterator<Item = &str> {
         self.records.iter().filter(|(_, _, fate)| *fate == Fate::Committed).map(|(value, _, _)| value.as_str())
     }
