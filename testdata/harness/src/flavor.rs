@@ -66,7 +66,7 @@ macro_rules! on_every_broker {
     (@flavor kafka28) => { $crate::Flavor::Kafka28 };
     (@tests $name:ident [$($flavor:ident),+]) => {
         mod $name {$(
-            #[::tokio::test]
+            #[$crate::test]
             async fn $flavor() {
                 super::$name($crate::Cluster::shared($crate::on_every_broker!(@flavor $flavor)).await).await;
             }

@@ -7,7 +7,8 @@
 //! # Brokers
 //!
 //! Most tests take the [shared](Cluster::shared) cluster of a [`Flavor`] and keep apart by [`unique`] names;
-//! [`on_every_broker!`] repeats a test for each flavor. What Java's consumer reads is the truth to assert on.
+//! [`on_every_broker!`] repeats a test for each flavor, and any other test that needs Java is marked
+//! [`#[fencepost_harness::test]`](macro@test). What Java's consumer reads is the truth to assert on.
 //!
 //! ```no_run
 //! # use fencepost_harness::{Cluster, Flavor};
@@ -121,6 +122,7 @@ mod wait;
 mod wire;
 
 pub use cluster::{Cluster, ClusterBuilder, Operation, Resource, SecuredCluster, TopicBuilder};
+pub use fencepost_harness_attribute::test;
 pub use flavor::Flavor;
 pub use front::{Front, Incoming};
 pub use jvm::fill_cache;

@@ -60,8 +60,9 @@ impl SecuredCluster {
     pub async fn shared() -> &'static Self {
         static SHARED: OnceLock<Result<SecuredCluster, String>> = OnceLock::new();
         let start = || {
+            let plan = ClusterBuilder { shared: true, ..Cluster::builder(Flavor::V2) };
             let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-            runtime.expect("a runtime can be made").block_on(Self::start())
+            runtime.expect("a runtime can be made").block_on(Self::start(plan))
         };
         let shared =
             off_thread(move || SHARED.get_or_init(|| catch_unwind(start).map_err(|panic| panic_message(&*panic))));
@@ -79,11 +80,12 @@ impl SecuredCluster {
         self.keys.path().join(name)
     }
 
-    async fn start() -> Self {
+    /// Starts a private one, from the plan of a single node of Kafka 4.
+    pub async fn start(plan: ClusterBuilder) -> Self {
         let keys = Scratch::new();
         make_keys(keys.path());
         let ports: BTreeMap<_, _> = LISTENERS.iter().map(|row| (row.0, Port::free())).collect();
-        let mut plan = ClusterBuilder { shared: true, ..Cluster::builder(Flavor::V2) }
+        let mut plan = plan
             .authorizer()
             .set("allow.everyone.if.no.acl.found", false)
             .set("principal.builder.class", format!("{MODULES}.authenticator.DefaultKafkaPrincipalBuilder"))
