@@ -16,7 +16,8 @@ const batchBytes = 1_000_000
 // job is one run of one workload. The race-workload crate defines it, and the conversation with the runner.
 type job struct {
 	consume                                bool
-	bootstrap, topic, codec                string
+	bootstrap, topic, codec, input, ca     string
+	perMillisecond                         int
 	partitions, warmUp, records            int
 	perTransaction, lingerMs, tasks        int
 	keyBytes, valueBytes, corpusEntryCount int
@@ -29,14 +30,17 @@ func jobFromArguments() (*job, error) {
 	flags.BoolVar(&j.consume, "consume", false, "")
 	// Every record has its promise called in franz-go, awaited or not.
 	flags.Bool("awaited", false, "")
+	flags.Int("producers", 1, "")
 	corpus := flags.String("corpus", "", "")
-	for name, field := range map[string]*string{"bootstrap": &j.bootstrap, "topic": &j.topic, "codec": &j.codec} {
+	for name, field := range map[string]*string{
+		"bootstrap": &j.bootstrap, "topic": &j.topic, "codec": &j.codec, "input": &j.input, "ca": &j.ca,
+	} {
 		flags.StringVar(field, name, "", "")
 	}
 	for name, field := range map[string]*int{
 		"partitions": &j.partitions, "warm_up": &j.warmUp, "records": &j.records, "tasks": &j.tasks,
 		"per_transaction": &j.perTransaction, "linger_ms": &j.lingerMs,
-		"key_bytes": &j.keyBytes, "value_bytes": &j.valueBytes,
+		"key_bytes": &j.keyBytes, "value_bytes": &j.valueBytes, "per_millisecond": &j.perMillisecond,
 	} {
 		flags.IntVar(field, name, 0, "")
 	}

@@ -3,7 +3,11 @@ package main
 
 import (
 	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"fmt"
 	"log"
+	"os"
 	"sync"
 	"time"
 
@@ -29,12 +33,21 @@ func race() error {
 	if err != nil {
 		return err
 	}
+	options := []kgo.Opt{kgo.SeedBrokers(j.bootstrap)}
+	if j.ca != "" {
+		ca, err := os.ReadFile(j.ca)
+		if err != nil {
+			return err
+		}
+		roots := x509.NewCertPool()
+		roots.AppendCertsFromPEM(ca)
+		options = append(options, kgo.DialTLSConfig(&tls.Config{RootCAs: roots}))
+	}
 	if j.consume {
-		return j.run(func(records int, t *tally) error { return consume(j, records, t) })
+		return j.run(func(records int, t *tally) error { return consume(j, options, records, t) })
 	}
 
-	client, err := kgo.NewClient(
-		kgo.SeedBrokers(j.bootstrap),
+	options = append(options,
 		kgo.TransactionalID(j.topic),
 		kgo.DefaultProduceTopic(j.topic),
 		kgo.ProducerBatchCompression(codecs[j.codec]),
@@ -43,10 +56,21 @@ func race() error {
 		kgo.MaxBufferedRecords(j.perTransaction),
 		kgo.ConcurrentTransactionsBackoff(time.Millisecond),
 	)
+	if j.input != "" {
+		runs := 0
+		return j.run(func(records int, t *tally) error {
+			runs++
+			return copyInput(j, options, fmt.Sprint(j.topic, "-", runs), records, t)
+		})
+	}
+	client, err := kgo.NewClient(options...)
 	if err != nil {
 		return err
 	}
 	defer client.Close()
+	if j.perMillisecond > 0 {
+		return j.run(func(records int, t *tally) error { return pace(j, client, records, t) })
+	}
 	reused := make([]kgo.Record, j.perTransaction)
 	return j.run(func(records int, t *tally) error {
 		for first := 0; first < records; first += len(reused) {
@@ -90,16 +114,69 @@ func delivered(_ *kgo.Record, err error) {
 	}
 }
 
-func consume(j *job, records int, t *tally) error {
+func pace(j *job, client *kgo.Client, records int, t *tally) error {
+	ctx, start := context.Background(), time.Now()
+	if err := client.BeginTransaction(); err != nil {
+		return err
+	}
+	for i := range records {
+		time.Sleep(time.Until(start.Add(time.Duration(i/j.perMillisecond) * time.Millisecond)))
+		key, value := j.record(i)
+		sent := time.Now()
+		// Promises are called one at a time.
+		client.Produce(ctx, &kgo.Record{Key: key, Value: value}, func(record *kgo.Record, err error) {
+			delivered(record, err)
+			t.committed(1, sent)
+		})
+	}
+	if err := client.Flush(ctx); err != nil {
+		return err
+	}
+	return client.EndTransaction(ctx, kgo.TryCommit)
+}
+
+func copyInput(j *job, options []kgo.Opt, group string, records int, t *tally) error {
+	ctx := context.Background()
+	session, err := kgo.NewGroupTransactSession(append(options,
+		kgo.TransactionalID(group),
+		kgo.ConsumerGroup(group),
+		kgo.ConsumeTopics(j.input),
+		kgo.FetchIsolationLevel(kgo.ReadCommitted()),
+	)...)
+	if err != nil {
+		return err
+	}
+	defer func() { go session.Close() }()
+	for t.records < records {
+		if err := session.Begin(); err != nil {
+			return err
+		}
+		for begun := time.Now(); t.records < records && time.Since(begun) < 100*time.Millisecond; {
+			fetches := session.PollFetches(ctx)
+			if err := fetches.Err(); err != nil {
+				return err
+			}
+			fetches.EachRecord(func(record *kgo.Record) {
+				t.records++
+				session.Produce(ctx, &kgo.Record{Key: record.Key, Value: record.Value}, delivered)
+			})
+		}
+		if committed, err := session.End(ctx, kgo.TryCommit); !committed {
+			return fmt.Errorf("a transaction was aborted: %v", err)
+		}
+	}
+	return nil
+}
+
+func consume(j *job, options []kgo.Opt, records int, t *tally) error {
 	partitions := map[int32]kgo.Offset{}
 	for partition := range int32(j.partitions) {
 		partitions[partition] = kgo.NewOffset().At(0)
 	}
-	client, err := kgo.NewClient(
-		kgo.SeedBrokers(j.bootstrap),
+	client, err := kgo.NewClient(append(options,
 		kgo.ConsumePartitions(map[string]map[int32]kgo.Offset{j.topic: partitions}),
 		kgo.FetchIsolationLevel(kgo.ReadCommitted()),
-	)
+	)...)
 	if err != nil {
 		return err
 	}

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::PathBuf;
 
-use fencepost_harness::{Cluster, unique};
+use fencepost_harness::unique;
 use race_workload::{Corpus, Result, Tally};
 use tokio::net::TcpListener;
 
@@ -11,11 +11,12 @@ use crate::audit::Audit;
 use crate::child::{self, Measurement};
 use crate::figures::Figures;
 use crate::peers::{self, FENCEPOST, FLOOR, Peer};
-use crate::workloads::Workload;
+use crate::venue::{Entrance, Venue};
+use crate::workloads::{Path, Workload};
 use crate::{corpus, floor, log};
 
 pub struct Course<'a> {
-    cluster: &'a Cluster,
+    cluster: &'a Venue,
     workload: Workload,
     corpus: Corpus,
     corpus_file: PathBuf,
@@ -25,13 +26,16 @@ pub struct Course<'a> {
 
 impl<'a> Course<'a> {
     /// Writes the workload once, unmeasured. That warms the broker up, and gives consumers something to read.
-    pub async fn lay_out(cluster: &'a Cluster, workload: Workload) -> Result<Self> {
+    pub async fn lay_out(cluster: &'a Venue, workload: Workload) -> Result<Self> {
         let bytes = corpus::generate(&workload);
         let corpus_file = peers::binaries()?.join(unique("corpus"));
         fs::write(&corpus_file, &bytes)?;
         let corpus = Corpus::new(bytes, workload.key_bytes, workload.value_bytes);
-        let course = Self { cluster, workload, corpus, corpus_file, filled: cluster.topic(workload.partitions).await };
+        let filling = Workload { copy: false, path: Path::Loopback, ..workload };
+        let filled = cluster.topic(workload.partitions).await;
+        let mut course = Self { cluster, workload: filling, corpus, corpus_file, filled };
         course.write(FENCEPOST, &course.filled, 0).await?;
+        course.workload = workload;
         Ok(course)
     }
 
@@ -43,7 +47,7 @@ impl<'a> Course<'a> {
     pub async fn run(&self, peer: Peer) -> Result<Figures> {
         let warm_up = peer.warm_up(&self.workload);
         match (self.workload.consume, peer.name == FLOOR.name) {
-            (true, false) => self.read(peer, &self.cluster.bootstrap(), warm_up).await,
+            (true, false) => self.read(peer, &self.cluster.entrance(self.workload.path).await, warm_up).await,
             (false, false) => {
                 let topic = self.cluster.topic(self.workload.partitions).await;
                 let figures = self.write(peer, &topic, warm_up).await;
@@ -56,7 +60,7 @@ impl<'a> Course<'a> {
 
     async fn write(&self, peer: Peer, topic: &str, warm_up: usize) -> Result<Figures> {
         let (workload, bootstrap) = (&self.workload, self.cluster.bootstrap());
-        let measurement = self.measure(peer, false, &bootstrap, topic, warm_up).await?;
+        let measurement = self.measure(peer, false, &self.cluster.entrance(workload.path).await, topic, warm_up).await?;
         let mut audit = Audit::default();
         log::read(&bootstrap, topic, workload.partitions, async |batch| audit.add(batch, workload.codec)).await?;
         let stored = audit.check_records(workload, self.corpus, warm_up)?;
@@ -64,8 +68,8 @@ impl<'a> Course<'a> {
         Ok(Figures::new(&measurement, Some(stored)))
     }
 
-    async fn read(&self, peer: Peer, address: &str, warm_up: usize) -> Result<Figures> {
-        let measurement = self.measure(peer, true, address, &self.filled, warm_up).await?;
+    async fn read(&self, peer: Peer, entrance: &Entrance, warm_up: usize) -> Result<Figures> {
+        let measurement = self.measure(peer, true, entrance, &self.filled, warm_up).await?;
         let mut expected = Tally::default();
         (0..self.workload.records).for_each(|index| expected.touch(self.corpus.record(index).1));
         if measurement.touched != expected.touched {
@@ -77,13 +81,13 @@ impl<'a> Course<'a> {
     /// The floor speaks no protocol, so the runner stands in for the broker.
     async fn run_floor(&self, consume: bool, warm_up: usize) -> Result<Figures> {
         let listener = TcpListener::bind("127.0.0.1:0").await?;
-        let (workload, address) = (&self.workload, listener.local_addr()?.to_string());
+        let (workload, entrance) = (&self.workload, Entrance::at(listener.local_addr()?.to_string()));
         if consume {
             let bootstrap = self.cluster.bootstrap();
             let serving = floor::serve(listener, &bootstrap, &self.filled, workload.partitions);
-            return Ok(tokio::try_join!(self.read(FLOOR, &address, 0), serving)?.0);
+            return Ok(tokio::try_join!(self.read(FLOOR, &entrance, 0), serving)?.0);
         }
-        let running = self.measure(FLOOR, false, &address, &self.filled, warm_up);
+        let running = self.measure(FLOOR, false, &entrance, &self.filled, warm_up);
         let (measurement, audit) = tokio::try_join!(running, floor::receive(listener, workload.codec))?;
         Ok(Figures::new(&measurement, Some(audit.check_records(workload, self.corpus, warm_up)?)))
     }
@@ -92,19 +96,21 @@ impl<'a> Course<'a> {
         &self,
         peer: Peer,
         consume: bool,
-        address: &str,
+        Entrance { address, ca, .. }: &Entrance,
         topic: &str,
         warm_up: usize,
     ) -> Result<Measurement> {
         let Workload { records, per_transaction, key_bytes, value_bytes, partitions, .. } = self.workload;
-        let Workload { codec, linger_ms, tasks, awaited, .. } = self.workload;
+        let Workload { codec, linger_ms, tasks, awaited, per_millisecond, producers, .. } = self.workload;
+        let input = if self.workload.copy { &self.filled } else { "" };
         let job = format!(
             "consume={consume} bootstrap={address} topic={topic} partitions={partitions} warm_up={warm_up} \
              records={records} per_transaction={per_transaction} key_bytes={key_bytes} value_bytes={value_bytes} \
-             codec={codec} linger_ms={linger_ms} tasks={tasks} awaited={awaited}"
+             codec={codec} linger_ms={linger_ms} tasks={tasks} awaited={awaited} input={input} \
+             per_millisecond={per_millisecond} producers={producers}"
         );
-        let corpus = format!("corpus={}", self.corpus_file.display());
-        let measurement = child::measure(peer.command()?.args(job.split(' ')).arg(corpus)).await?;
+        let files = [format!("corpus={}", self.corpus_file.display()), format!("ca={}", ca.display())];
+        let measurement = child::measure(peer.command()?.args(job.split(' ')).args(files)).await?;
         if measurement.records != records {
             return Err(format!("the peer counted {} records, and not {records}", measurement.records).into());
         }

@@ -8,7 +8,7 @@ use crate::child::Measurement;
 pub struct Figures {
     pub cpu_ns_per_record: f64,
     pub records_per_second: f64,
-    /// From a begin to the return of its commit.
+    /// From a begin to the return of its commit, or from a paced record's send to its acknowledgement.
     pub p50_ms: Option<f64>,
     pub p99_ms: Option<f64>,
     pub peak_mib: f64,
@@ -52,8 +52,8 @@ impl Figures {
         json!({
             "cpu_ns_per_record": self.cpu_ns_per_record,
             "records_per_second": self.records_per_second,
-            "transaction_p50_ms": self.p50_ms,
-            "transaction_p99_ms": self.p99_ms,
+            "p50_ms": self.p50_ms,
+            "p99_ms": self.p99_ms,
             "peak_mib": self.peak_mib,
             "stored_bytes_per_record": self.stored_bytes_per_record,
         })

@@ -1,6 +1,7 @@
 //! Races Kafka clients against one broker and checks what each of them did. `docs/benchmarks.md` has the method.
 
 mod audit;
+mod chart;
 mod child;
 mod corpus;
 mod course;
@@ -10,12 +11,12 @@ mod log;
 mod options;
 mod peers;
 mod standings;
+mod venue;
 mod workloads;
 
 use std::fs;
 use std::process::ExitCode;
 
-use fencepost_harness::Cluster;
 use race_workload::Result;
 use serde_json::{Value, json};
 
@@ -23,6 +24,7 @@ use course::Course;
 use options::Options;
 use peers::FENCEPOST;
 use standings::{Entry, Standings};
+use venue::Venue;
 use workloads::Workload;
 
 #[tokio::main(flavor = "current_thread")]
@@ -49,8 +51,8 @@ async fn run() -> Result<()> {
     let machine = machine()?;
     println!("{machine}; medians of {}\n", options.rounds);
     let mut results = Vec::new();
-    for workloads in options.workloads.chunk_by(|a, b| a.flavor == b.flavor) {
-        let cluster = Cluster::builder(workloads[0].flavor).full_speed().start().await;
+    for workloads in options.workloads.chunk_by(Workload::shares_a_broker_with) {
+        let cluster = Venue::open(&workloads[0]).await;
         for workload in workloads {
             let standings = race(&cluster, workload.scaled(options.scale), &options).await?;
             println!("{standings}");
@@ -63,7 +65,7 @@ async fn run() -> Result<()> {
     if failed == 0 { Ok(()) } else { Err(format!("{failed} of the entries above failed").into()) }
 }
 
-async fn race(cluster: &Cluster, workload: Workload, options: &Options) -> Result<Standings> {
+async fn race(cluster: &Venue, workload: Workload, options: &Options) -> Result<Standings> {
     let course = Course::lay_out(cluster, workload).await;
     let course = course.map_err(|error| format!("cannot set {} up: {error}", workload.name))?;
     let entrants = options.peers.iter().filter(|peer| (peer.enters)(&workload));
@@ -87,11 +89,14 @@ async fn race(cluster: &Cluster, workload: Workload, options: &Options) -> Resul
 }
 
 fn save(options: &Options, machine: &str, results: &[Standings]) -> Result<()> {
-    let Some(path) = &options.json else { return Ok(()) };
     let workloads: Value = results.iter().map(Standings::to_json).collect();
     let document = json!({ "machine": machine, "scale": options.scale, "workloads": workloads });
-    Ok(fs::write(path, format!("{document:#}\n"))
-        .map_err(|error| format!("cannot write {}: {error}", path.display()))?)
+    for (path, text) in [(&options.json, format!("{document:#}\n")), (&options.chart, chart::draw(results))] {
+        if let Some(path) = path {
+            fs::write(path, text).map_err(|error| format!("cannot write {}: {error}", path.display()))?;
+        }
+    }
+    Ok(())
 }
 
 /// The load is part of it, since figures from a busy machine mean little.

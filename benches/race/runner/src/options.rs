@@ -18,6 +18,7 @@ Usage: race [OPTIONS]
   --scale X        Multiplies the number of transactions [default: 1]
   --rounds N       How often each client runs each workload [default: 3]
   --json FILE      Also saves the figures of every run
+  --chart FILE     Also draws the main workloads as an SVG
   --no-build       Runs the clients as they were last built";
 
 pub struct Options {
@@ -26,6 +27,7 @@ pub struct Options {
     pub scale: f64,
     pub rounds: usize,
     pub json: Option<PathBuf>,
+    pub chart: Option<PathBuf>,
     pub build: bool,
 }
 
@@ -33,7 +35,7 @@ impl Options {
     /// Nothing, if all that was asked for is help.
     pub fn from_arguments() -> Result<Option<Self>> {
         let (workloads, peers) = (WORKLOADS.to_vec(), PEERS.to_vec());
-        let mut options = Self { workloads, peers, scale: 1.0, rounds: 3, json: None, build: true };
+        let mut options = Self { workloads, peers, scale: 1.0, rounds: 3, json: None, chart: None, build: true };
         let mut parser = lexopt::Parser::from_env();
         while let Some(argument) = parser.next()? {
             match argument {
@@ -42,6 +44,7 @@ impl Options {
                 Long("scale") => options.scale = parser.value()?.parse()?,
                 Long("rounds") => options.rounds = parser.value()?.parse()?,
                 Long("json") => options.json = Some(parser.value()?.into()),
+                Long("chart") => options.chart = Some(parser.value()?.into()),
                 Long("no-build") => options.build = false,
                 Short('h') | Long("help") => {
                     let (workloads, peers) = (names(WORKLOADS, |it| it.name), names(PEERS, |it| it.name));

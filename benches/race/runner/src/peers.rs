@@ -6,7 +6,7 @@ use fencepost_protocol::records::Compression;
 use race_workload::Result;
 use tokio::process::Command;
 
-use crate::workloads::Workload;
+use crate::workloads::{self, Workload};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Peer {
@@ -31,31 +31,37 @@ pub const FLOOR: Peer = Peer { name: "floor", language: Language::Rust, enters: 
 
 pub const PEERS: &[Peer] = &[
     FENCEPOST,
-    Peer { name: "rdkafka", language: Language::Rust, enters: |it| !it.awaited },
+    Peer { name: "rdkafka", language: Language::Rust, enters: |it| is_basic(it) && !it.awaited },
     Peer { name: "barnabas", language: Language::Rust, enters: is_plain },
     Peer {
         name: "partitionline",
         language: Language::Rust,
         enters: |it| is_plain(it) && it.codec != Compression::Zstd,
     },
-    Peer { name: "franz-go", language: Language::Go, enters: |_| true },
-    Peer { name: "java", language: Language::Java, enters: |_| true },
+    Peer { name: "franz-go", language: Language::Go, enters: |it| it.producers == 1 },
+    Peer { name: "java", language: Language::Java, enters: |it| it.producers == 1 },
     FLOOR,
 ];
 
+fn is_basic(workload: &Workload) -> bool {
+    workload.producers == 1 && !workload.copy && workload.path != workloads::Path::Tls
+}
+
 fn is_plain(workload: &Workload) -> bool {
-    workload.tasks == 1 && !workload.awaited
+    is_basic(workload) && workload.tasks == 1 && !workload.awaited && workload.per_millisecond == 0
 }
 
 fn has_floor(workload: &Workload) -> bool {
     let has_codec = workload.codec == Compression::None || (workload.codec == Compression::Lz4 && !workload.consume);
-    has_codec && is_plain(workload) && !workload.is_about_commits()
+    has_codec && is_plain(workload) && workload.path == workloads::Path::Loopback && !workload.is_about_commits()
 }
 
 impl Peer {
     /// A JVM needs a whole run to compile its code. The others only need their connections and buffers.
+    /// A copy cannot stop early.
     pub fn warm_up(&self, workload: &Workload) -> usize {
-        if self.language == Language::Java { workload.records } else { workload.per_transaction }
+        let whole = self.language == Language::Java || workload.copy;
+        if whole { workload.records } else { workload.per_transaction * workload.producers }
     }
 
     pub async fn build(&self) -> Result<()> {

@@ -20,7 +20,7 @@ pub struct Entry {
 }
 
 impl Entry {
-    fn median(&self) -> Option<Figures> {
+    pub fn median(&self) -> Option<Figures> {
         Figures::median(self.runs.as_deref().ok()?)
     }
 }
@@ -52,7 +52,7 @@ impl Standings {
 }
 
 const HEADINGS: [&str; 8] =
-    ["CPU ns/record", "to best", "records/s", "to best", "txn p50 ms", "txn p99 ms", "peak MiB", "stored B/record"];
+    ["CPU ns/record", "to best", "records/s", "to best", "p50 ms", "p99 ms", "peak MiB", "stored B/record"];
 
 impl fmt::Display for Standings {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -71,8 +71,8 @@ impl fmt::Display for Standings {
                 (cpu_ratio, 2),
                 (Some(median.records_per_second), 0),
                 (rate_ratio, 2),
-                (median.p50_ms, 1),
-                (median.p99_ms, 1),
+                (median.p50_ms, 2),
+                (median.p99_ms, 2),
                 (Some(median.peak_mib), 0),
                 (median.stored_bytes_per_record, 1),
             ];

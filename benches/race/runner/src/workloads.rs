@@ -7,8 +7,11 @@ use fencepost_protocol::records::Compression;
 pub struct Workload {
     pub name: &'static str,
     pub flavor: Flavor,
+    pub path: Path,
     /// Whether the peers read these records, which are then written beforehand.
     pub consume: bool,
+    /// Whether the peers copy these records exactly once, from a topic that is written beforehand.
+    pub copy: bool,
     pub records: usize,
     pub per_transaction: usize,
     /// Zero means no keys.
@@ -23,12 +26,27 @@ pub struct Workload {
     pub tasks: usize,
     /// Whether the broker's answer is looked at for every record.
     pub awaited: bool,
+    /// If not zero, records are sent at this pace, and the latency is that of each record.
+    pub per_millisecond: usize,
+    /// How many producers of one client share the transactions.
+    pub producers: usize,
+}
+
+/// What lies between a peer and the broker.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Path {
+    Loopback,
+    Tls,
+    /// The fault proxy, which holds each reply for 20 ms.
+    Distant,
 }
 
 const SMALL: Workload = Workload {
     name: "txn-small",
     flavor: Flavor::V2,
+    path: Path::Loopback,
     consume: false,
+    copy: false,
     records: 5_000_000,
     per_transaction: 100_000,
     key_bytes: 0,
@@ -39,6 +57,8 @@ const SMALL: Workload = Workload {
     linger_ms: 5,
     tasks: 1,
     awaited: false,
+    per_millisecond: 0,
+    producers: 1,
 };
 
 const JSON: Workload = Workload {
@@ -59,15 +79,25 @@ pub const WORKLOADS: &[Workload] = &[
     JSON,
     Workload { name: "consume", consume: true, ..SMALL },
     COMMITS,
-    Workload { name: "commit-rate-v1", flavor: Flavor::V1, ..COMMITS },
     Workload { name: "txn-awaited", awaited: true, ..SMALL },
     Workload { name: "txn-64-tasks", tasks: 64, ..SMALL },
+    Workload { name: "txn-100-partitions", records: 2_000_000, key_bytes: 16, partitions: 100, ..SMALL },
     Workload { name: "txn-1000-partitions", records: 2_000_000, key_bytes: 16, partitions: 1000, ..SMALL },
+    Workload { name: "txn-10-producers", producers: 10, per_transaction: 10_000, ..SMALL },
+    Workload { name: "txn-100-producers", producers: 100, per_transaction: 10_000, ..SMALL },
     Workload { name: "txn-512k", records: 1000, per_transaction: 20, value_bytes: 512 << 10, distinct: 4, ..SMALL },
     Workload { name: "txn-1k-gzip", records: 100_000, codec: Compression::Gzip, ..JSON },
     Workload { name: "txn-1k-snappy", codec: Compression::Snappy, ..JSON },
     Workload { name: "txn-1k-zstd", codec: Compression::Zstd, ..JSON },
     Workload { name: "consume-1k-lz4", consume: true, ..JSON },
+    Workload { name: "pipeline", copy: true, records: 2_000_000, ..SMALL },
+    Workload { name: "steady", per_millisecond: 10, records: 30_000, per_transaction: 10_000, linger_ms: 0, ..SMALL },
+    Workload { name: "txn-20ms", path: Path::Distant, records: 1_000_000, ..SMALL },
+    Workload { name: "consume-20ms", path: Path::Distant, consume: true, records: 2_000_000, ..SMALL },
+    Workload { name: "commit-rate-20ms", path: Path::Distant, records: 50, ..COMMITS },
+    Workload { name: "txn-tls", path: Path::Tls, ..SMALL },
+    Workload { name: "consume-tls", path: Path::Tls, consume: true, ..SMALL },
+    Workload { name: "commit-rate-v1", flavor: Flavor::V1, ..COMMITS },
 ];
 
 impl Workload {
@@ -75,6 +105,11 @@ impl Workload {
     pub fn scaled(self, scale: f64) -> Self {
         let transactions = ((self.records / self.per_transaction) as f64 * scale).round() as usize;
         Self { records: transactions.max(1).saturating_mul(self.per_transaction), ..self }
+    }
+
+    /// Whether one broker can serve both.
+    pub fn shares_a_broker_with(&self, other: &Self) -> bool {
+        self.flavor == other.flavor && (self.path == Path::Tls) == (other.path == Path::Tls)
     }
 
     /// Whether the point of the workload is the time that a commit takes.

@@ -4,7 +4,7 @@
 //!
 //! 1. It connects, does the job with `warm_up` records, prints `ready`, and waits for a line.
 //! 2. It does the job with `records` records and prints `done RECORDS TOUCHED`, as a [`Tally`] defines them.
-//! 3. It prints the microseconds that each transaction took, on one line, and waits for the end of its input.
+//! 3. It prints the microseconds that each transaction or paced record took, on one line, and waits for the end of its input.
 //!
 //! The runner reads the peer's CPU clock on either side of the second step, so no peer measures itself.
 
@@ -31,7 +31,11 @@ pub const BATCH_BYTES: usize = 1_000_000;
 pub struct Job {
     /// Whether to read the topic, and not to write it.
     pub consume: bool,
+    /// A topic to copy exactly once, as a member of a group, in place of writing the corpus.
+    pub input: Option<String>,
     pub bootstrap: String,
+    /// The file of the certificate to trust, if the broker speaks TLS.
+    pub ca: Option<String>,
     /// Also the transactional id.
     pub topic: String,
     pub partitions: i32,
@@ -44,6 +48,10 @@ pub struct Job {
     pub tasks: usize,
     /// Whether the broker's answer is looked at for every record.
     pub awaited: bool,
+    /// If not zero, records are sent at this pace, and each one's wait for its acknowledgement is noted.
+    pub per_millisecond: usize,
+    /// How many producers share the transactions.
+    pub producers: usize,
     pub corpus: Corpus,
 }
 
@@ -55,7 +63,9 @@ impl Job {
         let corpus = std::fs::read(pairs.get::<String>("corpus")?)?;
         Ok(Self {
             consume: pairs.get("consume")?,
+            input: Some(pairs.get::<String>("input")?).filter(|input| !input.is_empty()),
             bootstrap: pairs.get("bootstrap")?,
+            ca: Some(pairs.get::<String>("ca")?).filter(|ca| !ca.is_empty()),
             topic: pairs.get("topic")?,
             partitions: pairs.get("partitions")?,
             warm_up: pairs.get("warm_up")?,
@@ -65,6 +75,8 @@ impl Job {
             linger: Duration::from_millis(pairs.get("linger_ms")?),
             tasks: pairs.get("tasks")?,
             awaited: pairs.get("awaited")?,
+            per_millisecond: pairs.get("per_millisecond")?,
+            producers: pairs.get("producers")?,
             corpus: Corpus::new(corpus, pairs.get("key_bytes")?, pairs.get("value_bytes")?),
         })
     }
@@ -79,6 +91,13 @@ impl Job {
     pub fn shares(&self, transaction: Range<usize>) -> impl Iterator<Item = Range<usize>> + use<> {
         let (first, records, tasks) = (transaction.start, transaction.len(), self.tasks);
         (0..tasks).map(move |task| first + records * task / tasks..first + records * (task + 1) / tasks)
+    }
+
+    /// The records of a paced transaction that starts now, in the groups of each millisecond, with when each is due.
+    pub fn ticks(&self, transaction: Range<usize>) -> impl Iterator<Item = (Instant, Range<usize>)> + use<> {
+        let (start, size) = (Instant::now(), self.per_millisecond);
+        let firsts = transaction.step_by(size).zip(0..);
+        firsts.map(move |(first, tick)| (start + Duration::from_millis(tick), first..first + size))
     }
 
     /// Holds the conversation with the runner. `work` is called twice, with the number of records to write or read.
@@ -129,7 +148,12 @@ impl Tally {
 
     /// Counts a transaction that has just been committed.
     pub fn committed(&mut self, records: usize, begun: Instant) {
+        self.took(records, begun.elapsed());
+    }
+
+    /// Counts records that took this long.
+    pub fn took(&mut self, records: usize, latency: Duration) {
         self.records += records;
-        self.latencies.push(begun.elapsed());
+        self.latencies.push(latency);
     }
 }

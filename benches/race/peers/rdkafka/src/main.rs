@@ -1,15 +1,16 @@
 //! rdkafka, through its leanest types: `BaseProducer` and `BaseConsumer`.
 
 use std::ops::Range;
+use std::sync::Mutex;
 use std::thread;
 use std::time::{Duration, Instant};
 
 use race_workload::{BATCH_BYTES, Job, Result, Tally};
 use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
-use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
+use rdkafka::producer::{BaseProducer, BaseRecord, DeliveryResult, Producer, ProducerContext, ThreadedProducer};
 use rdkafka::types::RDKafkaRespErr;
-use rdkafka::{ClientConfig, Message, Offset, TopicPartitionList, bindings};
+use rdkafka::{ClientConfig, ClientContext, Message, Offset, TopicPartitionList, bindings};
 
 const PATIENCE: Duration = Duration::from_secs(60);
 
@@ -34,13 +35,17 @@ fn main() -> Result<()> {
         });
     }
 
-    let producer: BaseProducer = config
+    config
         .set("transactional.id", &job.topic)
         .set("compression.type", &job.codec)
         .set("linger.ms", job.linger.as_millis().to_string())
-        .set("batch.size", BATCH_BYTES.to_string())
-        .set("delivery.report.only.error", "true")
-        .create()?;
+        .set("batch.size", BATCH_BYTES.to_string());
+    if job.per_millisecond > 0 {
+        let producer: ThreadedProducer<_> = config.create_with_context(Latencies::default())?;
+        producer.init_transactions(PATIENCE)?;
+        return job.run(|records, tally| pace(&job, &producer, records, tally));
+    }
+    let producer: BaseProducer = config.set("delivery.report.only.error", "true").create()?;
     producer.init_transactions(PATIENCE)?;
     job.run(|records, tally| produce(&job, &producer, records, tally))
 }
@@ -87,6 +92,36 @@ fn flush(producer: &BaseProducer) -> Result<()> {
         RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR => Ok(()),
         error => Err(KafkaError::Flush(error.into()).into()),
     }
+}
+
+#[derive(Default)]
+struct Latencies(Mutex<Vec<Duration>>);
+
+impl ClientContext for Latencies {}
+
+impl ProducerContext for Latencies {
+    type DeliveryOpaque = Box<Instant>;
+
+    fn delivery(&self, result: &DeliveryResult<'_>, sent: Box<Instant>) {
+        if let (Ok(_), Ok(mut latencies)) = (result, self.0.lock()) {
+            latencies.push(sent.elapsed());
+        }
+    }
+}
+
+fn pace(job: &Job, producer: &ThreadedProducer<Latencies>, records: usize, tally: &mut Tally) -> Result<()> {
+    producer.begin_transaction()?;
+    for (due, tick) in job.ticks(0..records) {
+        thread::sleep(due.saturating_duration_since(Instant::now()));
+        for (_, value) in tick.map(|index| job.corpus.record(index)) {
+            let record = BaseRecord::<[u8], _, _>::with_opaque_to(&job.topic, Box::new(Instant::now()));
+            producer.send(record.payload(value)).map_err(|(error, _)| error)?;
+        }
+    }
+    producer.commit_transaction(PATIENCE)?;
+    let mut latencies = producer.context().0.lock().map_err(|_| "a report panicked")?;
+    latencies.drain(..).for_each(|latency| tally.took(1, latency));
+    Ok(())
 }
 
 fn consume(job: &Job, consumer: BaseConsumer, records: usize, tally: &mut Tally) -> Result<BaseConsumer> {
