@@ -54,8 +54,8 @@ pub mod seam {
     pub use crate::jobs::{Jobs, side_by_side};
     pub use crate::network::{Address, Connection, Link, Links, Pending, read_frames};
     pub use crate::producer::{
-        Admit, Engine, Errand, Identity, Inlet, Meter, Options, PartitionKey, Renew, Report, Session, StoredRecord,
-        Written, is_usable,
+        Admit, Engine, Errand, Hold, Identity, Inlet, Meter, Options, PartitionKey, Renew, Report, Session,
+        StoredRecord, Written, is_usable,
     };
     pub use crate::routing::{Call, Coordinator, Route};
     pub use crate::runtime::{Runtime, WallClock, alarm, bounded, lock, millis};

@@ -32,6 +32,9 @@ pub type Errand<T> = Pin<Box<dyn Future<Output = Result<T>> + Send>>;
 /// Adds partitions to the transaction, and tells whether an attempt went unanswered on the way.
 pub type Admit = Box<dyn Fn(Vec<PartitionKey>) -> Errand<bool> + Send + Sync>;
 
+/// A short wait that a driver puts before a session's first request.
+pub type Hold = Pin<Box<dyn Future<Output = ()> + Send>>;
+
 /// Gets a new producer id.
 pub type Renew = Box<dyn Fn() -> Errand<Identity> + Send + Sync>;
 
@@ -43,6 +46,8 @@ pub struct Session {
     pub transactional_id: Option<String>,
     /// The lowest and highest Produce version that may be used.
     pub produce_versions: (i16, i16),
+    /// Given if batches are to go on filling, and none is to leave, until this ends.
+    pub hold: Option<Hold>,
     /// Given if a partition needs admission before its first batch.
     pub admit: Option<Admit>,
     /// Given if the core may move to new epochs by itself.
@@ -56,6 +61,7 @@ impl Session {
             identity: Some(Identity::NONE),
             transactional_id: None,
             produce_versions: (0, i16::MAX),
+            hold: None,
             admit: None,
             renew: None,
         }

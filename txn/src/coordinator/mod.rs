@@ -1,6 +1,7 @@
 //! The requests of one transactional id. Each is sent until it has an answer, and none decides what follows.
 
 mod enlist;
+mod markers;
 
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
@@ -17,8 +18,8 @@ use tokio::time::Instant;
 use tracing::field::display;
 
 use self::enlist::Enlisted;
+use self::markers::Pace;
 use crate::Protocol;
-use crate::witness::POLLING;
 
 /// The answers by which a coordinator says that an epoch is not, or no longer, the current one.
 const FENCING: [ErrorCode; 3] =
@@ -48,6 +49,7 @@ pub(crate) struct Line {
     /// An InitProducerId went unanswered. If it arrives, it aborts whatever is open then.
     pub(crate) stray_init: AtomicBool,
     last_added: Mutex<Option<Enlisted>>,
+    pace: Mutex<Pace>,
 }
 
 /// Which way a transaction is to end.
@@ -94,8 +96,8 @@ impl Line {
             return Err(Error::new(ErrorKind::InvalidInput, BadId { length: transactional_id.len() }));
         }
         let coordinator = Coordinator::of_transaction(transactional_id);
-        let (level, stray_init, last_added) = Default::default();
-        Ok(Self { client: client.clone(), lane: client.next_lane(), coordinator, level, stray_init, last_added })
+        let (level, stray_init, last_added, pace) = Default::default();
+        Ok(Self { client: client.clone(), lane: client.next_lane(), coordinator, level, stray_init, last_added, pace })
     }
 
     pub(crate) fn id(&self) -> &str {
@@ -180,6 +182,7 @@ impl Line {
                     call = call.versions(0..=if level > 0 { 5 } else { 4 });
                     match call.send_on(&connection, &request).await {
                         Ok(response) if response.error.is_ok() => {
+                            lock(&self.pace).ended_at = Some(Instant::now());
                             let next = Identity { id: response.producer_id, epoch: response.producer_epoch };
                             break Ok((next.id >= 0 && next.epoch >= 0 && next != identity).then_some(next));
                         }
@@ -225,24 +228,6 @@ impl Line {
         Ok(Described::Found { identity, phase, began_at: state.transaction_start_time_ms })
     }
 
-    /// As [`describe`](Self::describe), once no markers are being written.
-    pub(crate) async fn describe_at_rest(&self, deadline: Instant) -> Result<Described> {
-        let (runtime, started, mut round) = (self.client.runtime(), Instant::now(), 0);
-        loop {
-            let described = self.describe(deadline).await?;
-            if !matches!(described, Described::Found { phase: Phase::Ending(_), .. }) {
-                return Ok(described);
-            }
-            round += 1;
-            let again_at = Instant::now() + POLLING.pause(round, runtime.random());
-            if again_at >= deadline {
-                let cause = Error::new(ErrorKind::Timeout, StillMarking);
-                return Err(Error::timed_out(deadline.saturating_duration_since(started), Some(cause)));
-            }
-            runtime.sleep_until(again_at).await;
-        }
-    }
-
     fn known_level(&self, max_age: Duration) -> Option<i16> {
         lock(&self.level).filter(|(_, read_at)| read_at.elapsed() < max_age).map(|(level, _)| level)
     }
@@ -274,10 +259,6 @@ impl Line {
 struct UnknownState {
     state: String,
 }
-
-#[derive(Debug, Snafu)]
-#[snafu(display("the coordinator has not finished writing the markers of the id's last transaction"))]
-struct StillMarking;
 
 impl Described {
     /// Whether a transaction is open under exactly this identity.

@@ -184,6 +184,7 @@ impl Driver {
             identity: Some(identity),
             transactional_id: Some(self.line.id().to_owned()),
             produce_versions: protocol.produce_versions(),
+            hold: (protocol == Protocol::V2).then(|| self.line.markers_in_the_way()).flatten(),
             admit: (protocol == Protocol::V1).then_some(admit),
             renew: None,
         });

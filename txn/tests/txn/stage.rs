@@ -108,18 +108,18 @@ impl<'a> Stage<'a> {
 
     /// Takes the id again and again, until it is at the `last` epoch.
     pub(crate) async fn use_up_epochs(&self, last: i16) {
-    let mut wire = Wire::to_transaction_coordinator(&self.cluster.bootstrap(), &self.id).await;
-    let init = InitProducerIdRequest::default().transactional_id(self.id.clone()).transaction_timeout_ms(60_000);
-    let mut epoch = self.fence().await.epoch;
-    while epoch < last {
-        let burst = (last - epoch).min(256);
-        for _ in 0..burst {
-            wire.send(4, &init).await.unwrap();
+        let mut wire = Wire::to_transaction_coordinator(&self.cluster.bootstrap(), &self.id).await;
+        let init = InitProducerIdRequest::default().transactional_id(self.id.clone()).transaction_timeout_ms(60_000);
+        let mut epoch = self.fence().await.epoch;
+        while epoch < last {
+            let burst = (last - epoch).min(256);
+            for _ in 0..burst {
+                wire.send(4, &init).await.unwrap();
+            }
+            for _ in 0..burst {
+                epoch = epoch.max(wire.receive::<InitProducerIdRequest>(4).await.unwrap().1.producer_epoch);
+            }
         }
-        for _ in 0..burst {
-            epoch = epoch.max(wire.receive::<InitProducerIdRequest>(4).await.unwrap().1.producer_epoch);
-        }
-    }
     }
 
     pub(crate) fn impersonate(&self, token: &Token) -> RawProducer {
