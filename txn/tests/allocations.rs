@@ -167,7 +167,7 @@ fn assert_none_for_each_record(allocations: usize, case: impl std::fmt::Debug) {
     assert!(allocations < ALLOWED, "{case:?} made {allocations} allocations for {RECORDS} records");
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn producing_allocates_nothing_for_each_record() {
     let bench = Bench::new().await;
     for codec in CODECS {
@@ -178,7 +178,7 @@ async fn producing_allocates_nothing_for_each_record() {
     assert!(bench.produce(Compression::None, Call::EnqueueCopies).await >= RECORDS, "the control went uncounted");
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn a_transaction_allocates_nothing_for_each_record() {
     let bench = Bench::new().await;
     for codec in CODECS {
@@ -189,7 +189,7 @@ async fn a_transaction_allocates_nothing_for_each_record() {
     assert!(bench.transact(Compression::None, Call::EnqueueCopies).await >= RECORDS, "the control went uncounted");
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn consuming_allocates_nothing_for_each_record() {
     for codec in CODECS {
         let bench = Bench::new().await;

@@ -65,7 +65,7 @@ async fn a_call_that_the_broker_does_not_offer_is_refused_by_name() {
     assert!(error.to_string().contains("Fetch"), "{error}");
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn api_versions_is_repeated_at_the_version_that_an_old_broker_names() {
     let proxy = Proxy::start(Cluster::shared(Flavor::Kafka28).await).await;
     Client::connect(proxy.bootstrap()).await.unwrap();
@@ -129,7 +129,7 @@ async fn every_address_of_a_name_is_tried_for_bootstrap_and_advertised_hosts() {
     assert_eq!([&asked[0], asked.last().unwrap()], ["bootstrap.test", "advertised.test"]);
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn the_dial_hook_makes_every_connection_and_gets_the_advertised_host() {
     let cluster = Cluster::shared(Flavor::V2).await;
     let (name, proxy) = (cluster.topic(1).await, Proxy::start(cluster).await);
@@ -188,7 +188,7 @@ async fn a_broker_that_stops_reading_costs_the_request_timeout_and_the_connectio
     assert!(stub.seen::<ProduceRequest>().is_empty());
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn a_record_sent_into_a_silently_dead_connection_arrives_once_over_a_new_one() {
     let cluster = Cluster::shared(Flavor::V2).await;
     let (name, proxy) = (cluster.topic(1).await, Proxy::start(cluster).await);
@@ -224,7 +224,7 @@ async fn idle_connections_are_retired_and_made_again_on_demand() {
     assert_eq!(stub.seen::<ProduceRequest>().len(), 2);
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn the_bootstrap_name_leads_to_brokers_that_have_all_moved() {
     let cluster = Cluster::builder(Flavor::V2).start().await;
     let (name, target) = (cluster.topic(1).await, Arc::new(Mutex::new(cluster.address(1))));
@@ -268,7 +268,7 @@ async fn a_throttle_on_one_api_pauses_every_request_to_that_broker() {
     assert!(requests[1..].iter().all(|later| later.at >= requests[0].at + THROTTLE), "{requests:?}");
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn a_quota_that_throttles_for_longer_than_the_request_timeout_costs_no_connection() {
     const REQUEST_TIMEOUT: Duration = Duration::from_secs(3);
     let cluster = Cluster::shared(Flavor::V2).await;

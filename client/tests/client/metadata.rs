@@ -86,7 +86,7 @@ async fn opening_many_topics_in_a_row_is_not_paced_like_a_search_for_a_leader() 
     .await;
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn a_topic_is_created_only_on_request() {
     let cluster = Cluster::builder(Flavor::V2).set("auto.create.topics.enable", true).start().await;
     let plain = Client::connect(cluster.bootstrap()).await.unwrap();
@@ -113,7 +113,7 @@ async fn a_topic_that_brokers_are_slow_to_create_is_waited_for() {
     tokio::join!(lookup, creation);
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn added_partitions_are_found_when_named_and_when_metadata_ages() {
     let cluster = Cluster::shared(Flavor::V2).await;
     let name = cluster.topic(1).await;
@@ -130,7 +130,7 @@ async fn added_partitions_are_found_when_named_and_when_metadata_ages() {
     eventually("the new partitions", || async { watched.partition_count() == 3 }).await;
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn an_unused_topic_leaves_the_metadata_requests() {
     let cluster = Cluster::shared(Flavor::V2).await;
     let (held, unused, proxy) = (cluster.topic(1).await, cluster.topic(1).await, Proxy::start(cluster).await);

@@ -23,7 +23,7 @@ async fn next_failure(failures: &mut Failures) -> Failure {
     patiently("a failure", failures.recv()).await.unwrap()
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn a_resent_batch_counts_once_and_the_brokers_counts_match_the_wire() {
     let cluster = Cluster::shared(Flavor::V2).await;
     let (name, proxy) = (cluster.topic(1).await, Proxy::start(cluster).await);
@@ -54,7 +54,7 @@ async fn a_resent_batch_counts_once_and_the_brokers_counts_match_the_wire() {
     eventually("the producer to leave the snapshot", || async { client.metrics().producers.is_empty() }).await;
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn a_consumer_counts_what_it_returned_and_how_far_behind_it_is() {
     let cluster = Cluster::shared(Flavor::V2).await;
     let (topic, proxy, group) = (cluster.topic(1).await, Proxy::start(cluster).await, unique("group"));
@@ -87,7 +87,7 @@ async fn a_consumer_counts_what_it_returned_and_how_far_behind_it_is() {
     eventually("the consumer to leave the snapshot", || async { client.metrics().consumers.is_empty() }).await;
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn a_member_that_stops_reading_is_reported_without_anybody_calling_it() {
     let cluster = Cluster::shared(Flavor::V2).await;
     let (topic, group) = (cluster.topic(1).await, unique("group"));

@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-#[test]
+#[fencepost_harness::test]
 fn one_round_of_faults_loses_and_repeats_nothing() {
     let mut command = Command::new(env!("CARGO_BIN_EXE_fencepost-chaos"));
     let output = command.args(["--seconds", "0", "--protocol", "both", "--seed", "1"]).output().unwrap();

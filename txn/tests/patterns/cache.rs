@@ -48,7 +48,7 @@ async fn the_idle_time_counts_from_the_last_release() {
     assert_eq!(cache.producer_count(), 0);
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn a_failed_producer_is_replaced_and_its_holders_keep_theirs() {
     let cluster = Cluster::shared(Flavor::V2).await;
     let (topic, cache, config) = (cluster.topic(1).await, ProducerCache::new(IDLE), config(cluster.bootstrap(), &[]));
@@ -67,7 +67,7 @@ async fn a_failed_producer_is_replaced_and_its_holders_keep_theirs() {
     assert_eq!((cache.producer_count(), cluster.committed_values(&topic).await), (1, vec!["a".into(), "b".into()]));
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn a_producer_whose_runtime_has_stopped_is_replaced() {
     let cluster = Cluster::shared(Flavor::V2).await;
     let (topic, cache, config) = (cluster.topic(1).await, ProducerCache::new(IDLE), config(cluster.bootstrap(), &[]));
@@ -79,7 +79,7 @@ async fn a_producer_whose_runtime_has_stopped_is_replaced() {
     cache.acquire(&config).unwrap().send(&topic, Record::new("a")).await.unwrap().await.unwrap();
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn an_idle_producer_sends_what_it_has_and_closes_its_connections() {
     let cluster = Cluster::shared(Flavor::V2).await;
     let (topic, proxy, cache) =

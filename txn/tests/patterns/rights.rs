@@ -36,7 +36,7 @@ on_every_broker! {
 }
 
 /// One test, so that one cluster with an authorizer is started.
-#[tokio::test]
+#[fencepost_harness::test]
 async fn missing_rights_are_found_before_anything_is_written_or_aborted() {
     let cluster = &Cluster::builder(Flavor::V2).authorizer().start().await;
     preflight_names_each_missing_right(cluster).await;

@@ -162,7 +162,7 @@ on_every_broker! {
     }
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn an_empty_fetch_is_not_taken_for_a_loss() {
     let cluster = Cluster::shared(Flavor::V2).await;
     let (topic, proxy) = (cluster.topic(1).await, Proxy::start(cluster).await);
@@ -180,7 +180,7 @@ async fn an_empty_fetch_is_not_taken_for_a_loss() {
     assert_eq!(numbers(cluster, &topic).await, all(0..3));
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn records_that_fit_their_topic_only_in_small_or_compressed_batches_are_copied() {
     let cluster = Cluster::shared(Flavor::V2).await;
     let client = connect(cluster.bootstrap()).await;
@@ -199,7 +199,7 @@ async fn records_that_fit_their_topic_only_in_small_or_compressed_batches_are_co
     assert!(cluster.committed_values(&topic).await == values);
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn a_token_with_offsets_is_refused() {
     let cluster = Cluster::shared(Flavor::V2).await;
     let (client, topic) = (connect(cluster.bootstrap()).await, cluster.topic(1).await);
@@ -214,7 +214,7 @@ async fn a_token_with_offsets_is_refused() {
     assert_eq!(numbers(cluster, &topic).await, NONE);
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn a_compacted_topic_is_refused_unless_allowed() {
     let cluster = Cluster::shared(Flavor::V2).await;
     let (client, topic) = (connect(cluster.bootstrap()).await, compacted_topic(cluster).await);
@@ -225,7 +225,7 @@ async fn a_compacted_topic_is_refused_unless_allowed() {
     assert_eq!(numbers(cluster, &topic).await, all(0..2));
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn a_token_older_than_a_receipt_lasts_is_refused() {
     let cluster = Cluster::shared(Flavor::V2).await;
     let (topic, proxy) = (cluster.topic(1).await, Proxy::start(cluster).await);
@@ -244,7 +244,7 @@ async fn a_token_older_than_a_receipt_lasts_is_refused() {
     assert_eq!(numbers(cluster, &topic).await, all(0..2));
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn a_torn_or_foreign_transaction_is_not_copied() {
     let (cluster, other) = tokio::join!(Cluster::shared(Flavor::V1), Cluster::shared(Flavor::V2));
     let (client, topic) = (connect(cluster.bootstrap()).await, cluster.topic(2).await);

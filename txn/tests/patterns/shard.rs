@@ -52,7 +52,7 @@ async fn writer(cluster: &Cluster, topic: &str) -> SourceWriter {
     SourceWriter::builder(&client, unique("export"), PositionStore::group(topic)).start().await.unwrap()
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn early_records_wait_whole_in_a_bounded_buffer() {
     let cluster = Cluster::shared(Flavor::V2).await;
     let topic = cluster.topic(2).await;
@@ -74,7 +74,7 @@ async fn early_records_wait_whole_in_a_bounded_buffer() {
     assert!(direct == buffered && (direct.partition, direct.timestamp, direct.headers.len()) == (1, 5, 1));
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn after_an_abort_every_uncommitted_number_is_taken_again() {
     let cluster = Cluster::shared(Flavor::V2).await;
     let topic = cluster.topic(1).await;
@@ -90,7 +90,7 @@ async fn after_an_abort_every_uncommitted_number_is_taken_again() {
     assert_eq!(numbers(cluster, &topic).await, all(0..2));
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn a_position_that_is_not_a_committed_number_is_refused() {
     let cluster = Cluster::shared(Flavor::V2).await;
     let topic = cluster.topic(1).await;

@@ -77,7 +77,7 @@ on_every_broker! {
     }
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn kafka_2_8_is_fenced_by_a_grid() {
     let cluster = Cluster::shared(Flavor::Kafka28).await;
     let (client, topic, prefix) = (connect(cluster.bootstrap()).await, cluster.topic(1).await, unique("orders"));
@@ -95,7 +95,7 @@ async fn kafka_2_8_is_fenced_by_a_grid() {
     assert_eq!(numbers(cluster, &topic).await, all(0..6));
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn earlier_runs_are_fenced_under_a_low_limit_on_timeouts() {
     let cluster = Cluster::shared(Flavor::V2).await;
     let (topic, proxy, prefix) = (cluster.topic(1).await, Proxy::start(cluster).await, unique("orders"));
@@ -111,7 +111,7 @@ async fn earlier_runs_are_fenced_under_a_low_limit_on_timeouts() {
     assert_eq!(open_ids(&client, &prefix).await, [""; 0]);
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn writing_goes_on_while_pending_checkpoints_commit_oldest_first() {
     let cluster = Cluster::shared(Flavor::V2).await;
     let (topic, proxy) = (cluster.topic(1).await, Proxy::start(cluster).await);
@@ -134,7 +134,7 @@ async fn writing_goes_on_while_pending_checkpoints_commit_oldest_first() {
     assert_eq!(numbers(cluster, &topic).await, all(0..3));
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn an_idle_checkpoint_makes_no_request() {
     let cluster = Cluster::shared(Flavor::V2).await;
     let (topic, proxy) = (cluster.topic(1).await, Proxy::start(cluster).await);
@@ -153,7 +153,7 @@ async fn an_idle_checkpoint_makes_no_request() {
     }
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn a_sink_out_of_slots_fails_and_still_commits_what_it_has() {
     let cluster = Cluster::shared(Flavor::V2).await;
     let (client, topic) = (connect(cluster.bootstrap()).await, cluster.topic(1).await);
@@ -167,7 +167,7 @@ async fn a_sink_out_of_slots_fails_and_still_commits_what_it_has() {
     assert_eq!(numbers(cluster, &topic).await, all(0..3));
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn no_checkpoint_follows_a_failed_record_or_a_cancelled_snapshot() {
     let cluster = Cluster::shared(Flavor::V2).await;
     let (client, topic) = (connect(cluster.bootstrap()).await, cluster.topic(1).await);
@@ -185,7 +185,7 @@ async fn no_checkpoint_follows_a_failed_record_or_a_cancelled_snapshot() {
     assert_eq!(numbers(cluster, &topic).await, NONE);
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn a_commit_that_finds_an_abort_commits_nothing_after_it() {
     let cluster = Cluster::shared(Flavor::V2).await;
     let (client, topic) = (connect(cluster.bootstrap()).await, cluster.topic(1).await);
@@ -200,7 +200,7 @@ async fn a_commit_that_finds_an_abort_commits_nothing_after_it() {
     assert_eq!(resume(&client, &state.tokens()[1]).status().await.unwrap().outcome(), Outcome::Open);
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn closing_aborts_what_no_snapshot_names_and_leaves_the_rest() {
     let cluster = Cluster::shared(Flavor::V2).await;
     let (client, topic, prefix) = (connect(cluster.bootstrap()).await, cluster.topic(1).await, unique("orders"));

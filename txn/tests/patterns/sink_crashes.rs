@@ -220,7 +220,7 @@ on_every_broker! {
 }
 
 /// The flavors wait for their timeouts side by side.
-#[tokio::test]
+#[fencepost_harness::test]
 async fn workers_stay_down_past_the_transaction_timeout() {
     let play = async |flavor, (before, after), recovered: &[&str]| {
         let mut engine = Engine::new(Cluster::shared(flavor).await, 1).await;

@@ -54,7 +54,7 @@ on_every_broker! {
     }
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn the_policy_to_fail_leaves_the_later_ones_open_until_an_operator_has_salvaged() {
     let cluster = Cluster::shared(Flavor::V2).await;
     let topic = cluster.topic(1).await;
@@ -69,7 +69,7 @@ async fn the_policy_to_fail_leaves_the_later_ones_open_until_an_operator_has_sal
     assert_eq!(numbers(cluster, &topic).await, [0, 1, 4, 5, 2, 3]);
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn the_policy_to_report_goes_on_and_names_the_loss() {
     let cluster = Cluster::shared(Flavor::V2).await;
     let topic = cluster.topic(1).await;
@@ -79,7 +79,7 @@ async fn the_policy_to_report_goes_on_and_names_the_loss() {
     assert_eq!(numbers(cluster, &topic).await, [0, 1, 4, 5]);
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn nothing_is_aborted_that_could_not_be_brought_back() {
     let cluster = Cluster::shared(Flavor::V2).await;
     let (plain, compacted) = (cluster.topic(1).await, compacted_topic(cluster).await);
@@ -93,7 +93,7 @@ async fn nothing_is_aborted_that_could_not_be_brought_back() {
     assert_eq!((numbers(cluster, &plain).await, numbers(cluster, &compacted).await), (all(0..4), all(4..6)));
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn an_unproven_outcome_fails_recovery_under_every_policy() {
     let cluster = Cluster::shared(Flavor::V2).await;
     let (kept, emptied) = (cluster.topic(1).await, cluster.topic(1).await);
@@ -106,7 +106,7 @@ async fn an_unproven_outcome_fails_recovery_under_every_policy() {
     assert_eq!(wreck.last_outcome().await, Outcome::Open);
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn a_run_that_was_not_raised_is_refused_before_anything_is_committed() {
     let cluster = Cluster::shared(Flavor::V2).await;
     let topic = cluster.topic(1).await;

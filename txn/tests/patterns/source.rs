@@ -98,7 +98,7 @@ async fn group_writer(bootstrap: String, topic: &str, boundary: Boundary) -> Sou
     builder.boundary(boundary).start().await.unwrap()
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn an_interval_ends_at_the_first_batch_after_it() {
     let cluster = Cluster::shared(Flavor::V2).await;
     let topic = cluster.topic(1).await;
@@ -117,7 +117,7 @@ async fn an_interval_ends_at_the_first_batch_after_it() {
     assert_eq!(numbers(cluster, &topic).await, all(0..2));
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn after_a_failed_record_or_position_nothing_commits_until_the_abort() {
     let cluster = Cluster::shared(Flavor::V2).await;
     let topic = cluster.topic(1).await;
@@ -140,7 +140,7 @@ async fn after_a_failed_record_or_position_nothing_commits_until_the_abort() {
     assert_eq!(numbers(cluster, &topic).await, all(0..2));
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn a_cancelled_commit_ends_the_writer_since_its_positions_are_unknown() {
     let cluster = Cluster::shared(Flavor::V2).await;
     let (topic, proxy) = (cluster.topic(1).await, Proxy::start(cluster).await);
@@ -154,7 +154,7 @@ async fn a_cancelled_commit_ends_the_writer_since_its_positions_are_unknown() {
     assert_eq!(numbers(cluster, &topic).await, all(0..2));
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn settings_that_would_lose_positions_are_refused() {
     let cluster = Cluster::shared(Flavor::V2).await;
     let (client, topic) = (connect(cluster.bootstrap()).await, cluster.topic(1).await);

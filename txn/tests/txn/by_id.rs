@@ -106,7 +106,7 @@ on_every_broker! {
     }
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn a_broker_that_cannot_describe_refuses_a_time_and_has_no_status() {
     let stage = Stage::new(Cluster::shared(Flavor::Kafka28).await).await;
     let (_java, txn) = left_open(&stage).await;
@@ -115,7 +115,7 @@ async fn a_broker_that_cannot_describe_refuses_a_time_and_has_no_status() {
     stage.assert_nothing_changed();
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn the_writers_own_commit_succeeds_only_after_one_in_its_protocol() {
     for protocol in [Protocol::V2, Protocol::V1] {
         let stage = Stage::new(Cluster::shared(Flavor::V2).await).await;
@@ -126,7 +126,7 @@ async fn the_writers_own_commit_succeeds_only_after_one_in_its_protocol() {
     }
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn a_successors_commit_does_not_pass_for_that_of_a_v2_transaction_aborted_under_v1() {
     let stage = Stage::new(Cluster::shared(Flavor::V2).await).await;
     let by_id = |token: &Token, protocol| {
@@ -142,7 +142,7 @@ async fn a_successors_commit_does_not_pass_for_that_of_a_v2_transaction_aborted_
     fails(stage.resume(&aborted).commit().await, ErrorClass::OutcomeUnknown, Some(Outcome::Unknown));
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn an_abort_by_token_does_not_make_a_v1_commit_look_aborted() {
     let stage = Stage::new(Cluster::shared(Flavor::V2).await).await;
     let token = stage.token(&["a"]).await;

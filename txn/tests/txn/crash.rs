@@ -17,7 +17,7 @@ const SAVED: &str = "the token is saved";
 const LONG: Duration = Duration::from_secs(120);
 
 /// This test is also the writer that the others kill, when it is run with their orders.
-#[tokio::test]
+#[fencepost_harness::test]
 async fn a_killed_writers_records_stay_hidden_until_its_token_is_committed() {
     if let Ok(orders) = env::var(ORDERS) {
         return write(&orders).await;

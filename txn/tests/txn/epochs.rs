@@ -101,7 +101,7 @@ on_every_broker! {
     }
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn a_commit_is_recognised_after_the_producer_id_has_rolled_over() {
     let stage = Stage::new(Cluster::shared(Flavor::V2).await).await;
     stage.use_up_epochs(32_763).await;
@@ -118,7 +118,7 @@ async fn a_commit_is_recognised_after_the_producer_id_has_rolled_over() {
     assert_eq!(stage.committed().await, ["a", "b"]);
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn an_expired_id_fences_its_producer_and_leaves_the_outcome_to_the_log() {
     let cluster = Cluster::builder(Flavor::V1)
         .set("transactional.id.expiration.ms", 3000)
@@ -142,7 +142,7 @@ async fn an_expired_id_fences_its_producer_and_leaves_the_outcome_to_the_log() {
     says(error, "INVALID_PRODUCER_ID_MAPPING");
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn a_renewal_that_returns_another_producer_id_is_a_fencing() {
     let stage = Stage::new(Cluster::shared(Flavor::V1).await).await;
     let producer = stage.producer().await;

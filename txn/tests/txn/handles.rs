@@ -82,7 +82,7 @@ on_every_broker! {
     }
 }
 
-#[tokio::test(flavor = "multi_thread", worker_threads = 4)]
+#[fencepost_harness::test(flavor = "multi_thread", worker_threads = 4)]
 async fn a_send_that_races_with_the_end_lands_in_its_own_transaction_or_fails() {
     for flavor in Flavor::ALL {
         let stage = Stage::new(Cluster::shared(flavor).await).await;
@@ -120,7 +120,7 @@ async fn a_send_that_races_with_the_end_lands_in_its_own_transaction_or_fails() 
     }
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn dropping_the_last_handle_aborts_what_is_open_and_ends_every_task() {
     let stage = Stage::new(Cluster::shared(Flavor::V2).await).await;
     let tasks = || Handle::current().metrics().num_alive_tasks();
@@ -133,7 +133,7 @@ async fn dropping_the_last_handle_aborts_what_is_open_and_ends_every_task() {
     assert_eq!((stage.decisions(), stage.committed().await), (vec![false], NOTHING.map(String::from).to_vec()));
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn a_runtime_that_stops_during_a_commit_leaves_the_outcome_unknown() {
     let stage = Stage::new(Cluster::shared(Flavor::V2).await).await;
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
@@ -148,7 +148,7 @@ async fn a_runtime_that_stops_during_a_commit_leaves_the_outcome_unknown() {
     assert_eq!(stage.committed().await, ["a"]);
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn every_future_can_run_on_another_thread() {
     let stage = Stage::new(Cluster::shared(Flavor::V2).await).await;
     let (client, id, topic) = (stage.other.clone(), stage.id.clone(), stage.topic.clone());

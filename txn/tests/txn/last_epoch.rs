@@ -39,7 +39,7 @@ async fn cross(client: &Client, id: &str, topic: &str, lost: i16) {
     resume(client, &before).commit().await.unwrap();
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn a_lost_reply_at_the_last_epochs_is_ridden_out_or_ends_the_producer() {
     for (flavor, lost) in [Flavor::V1, Flavor::V2].into_iter().flat_map(|flavor| [(flavor, 32_765), (flavor, 32_766)]) {
         let level = flavor.transaction_version().unwrap();

@@ -3,7 +3,7 @@
 /// As `on_every_broker!`, in one test that runs the flavors at once. It is for those that wait out a timeout.
 macro_rules! on_all_brokers_at_once {
     ($(async fn $name:ident($cluster:ident) $body:block)+) => {$(
-        #[tokio::test]
+        #[fencepost_harness::test]
         async fn $name() {
             async fn run($cluster: &'static fencepost_harness::Cluster) $body
             let tasks = tokio::task::LocalSet::new();

@@ -27,7 +27,7 @@ on_every_broker! {
     }
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn a_commit_without_proof_is_not_counted_as_one_and_is_reported_if_nobody_waits() {
     let stage = Stage::with_timeout(Cluster::shared(Flavor::V2).await, SHORT).await;
     let producer = stage.producer().await;

@@ -95,7 +95,7 @@ on_all_brokers_at_once! {
     }
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn an_empty_abort_after_a_commit_in_the_other_protocol_is_not_reported_as_an_abort() {
     let stage = Stage::new(Cluster::shared(Flavor::V2).await).await;
     let txn = stage.producer().await.begin().await.unwrap();
@@ -108,7 +108,7 @@ async fn an_empty_abort_after_a_commit_in_the_other_protocol_is_not_reported_as_
     assert_eq!(stage.group_offset().await, Some(5));
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn offsets_reach_the_new_coordinator_when_the_groups_broker_is_gone() {
     let cluster = Cluster::builder(Flavor::V2).nodes(3).start().await;
     let stage = Stage::new(&cluster).await;

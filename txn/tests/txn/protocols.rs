@@ -57,7 +57,7 @@ async fn producer_facing(cluster: &Cluster, topic: &str, state: State) -> RawPro
     producer
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn a_coordinator_answers_end_txn_as_the_rules_assume() {
     const OK: ErrorCode = ErrorCode::NONE;
     const ITS: ErrorCode = ErrorCode::INVALID_TXN_STATE;
@@ -138,7 +138,7 @@ on_every_broker! {
     }
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn a_producer_follows_a_change_of_level_with_a_new_epoch() {
     let cluster = private_cluster().await;
     let stage = Stage::new(&cluster).await;
@@ -156,7 +156,7 @@ async fn a_producer_follows_a_change_of_level_with_a_new_epoch() {
     assert_eq!(cluster.committed_values(&stage.topic).await, ["2", "1", "2", "0"]);
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn at_level_0_a_coordinator_cannot_init_an_id_whose_last_transaction_was_v2() {
     let cluster = private_cluster().await;
     let stage = Stage::new(&cluster).await;
@@ -166,7 +166,7 @@ async fn at_level_0_a_coordinator_cannot_init_an_id_whose_last_transaction_was_v
     says(fails(stage.builder().init().await, ErrorClass::Fatal, None), "transaction.version");
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn at_level_0_a_v2_token_is_ended_by_version_4() {
     let cluster = private_cluster().await;
     let stage = Stage::new(&cluster).await;
@@ -181,7 +181,7 @@ async fn at_level_0_a_v2_token_is_ended_by_version_4() {
     assert_eq!(stage.committed().await, ["a", "b", "the id is not jammed"]);
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn after_a_downgrade_a_successors_commit_is_not_taken_for_an_aborted_v2_transactions() {
     let cluster = private_cluster().await;
     let stage = Stage::new(&cluster).await;

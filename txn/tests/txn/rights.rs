@@ -6,7 +6,7 @@ use fencepost_txn::{Evidence, Finding, Resolution};
 
 use crate::stage::{NOTHING, Stage, fails, guarded_cluster, says};
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn without_the_right_to_read_only_the_coordinator_can_tell_the_outcome() {
     let stage = Stage::new(guarded_cluster().await).await;
     stage.cluster.deny(Operation::Read, Resource::Topic(&stage.topic)).await;
@@ -21,7 +21,7 @@ async fn without_the_right_to_read_only_the_coordinator_can_tell_the_outcome() {
     assert_eq!(stage.committed().await, ["a"]);
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn a_denied_id_is_fatal_and_a_denied_resume_changes_nothing() {
     let stage = Stage::new(guarded_cluster().await).await;
     let token = stage.token(&["a"]).await;
@@ -33,7 +33,7 @@ async fn a_denied_id_is_fatal_and_a_denied_resume_changes_nothing() {
     assert_eq!(stage.committed().await, ["a"]);
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn a_denied_topic_or_group_aborts_the_transaction() {
     let stage = Stage::new(guarded_cluster().await).await;
     let forbidden = stage.cluster.topic(1).await;

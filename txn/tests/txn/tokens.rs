@@ -94,7 +94,7 @@ on_every_broker! {
     }
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn waiting_for_markers_outlasts_a_coordinator_that_is_still_writing_them() {
     let stage = Stage::new(Cluster::shared(Flavor::V2).await).await;
     let producer = stage.producer().await;
@@ -105,7 +105,7 @@ async fn waiting_for_markers_outlasts_a_coordinator_that_is_still_writing_them()
     assert!(stage.proxy.seen::<DescribeTransactionsRequest>().len() > 3);
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn another_clusters_token_is_refused_before_anything_is_changed() {
     let stage = Stage::new(Cluster::shared(Flavor::V2).await).await;
     let token = stage.token(&["a"]).await;

@@ -111,7 +111,7 @@ on_every_broker! {
     }
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn a_later_marker_proves_nothing_once_compaction_has_taken_the_records() {
     let mut stage = Stage::new(guarded_cluster().await).await;
     let topic = stage.cluster.topic_with(1).set("cleanup.policy", "compact").set("segment.ms", 1);

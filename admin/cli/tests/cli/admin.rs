@@ -56,7 +56,7 @@ on_every_broker! {
     }
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn a_retry_that_meets_a_rivals_topic_of_another_size_fails() {
     let cluster = Cluster::shared(Flavor::V2).await;
     let (proxy, name) = (Proxy::start(cluster).await, unique("orders"));
@@ -72,7 +72,7 @@ async fn a_retry_that_meets_a_rivals_topic_of_another_size_fails() {
     assert_eq!(created.unwrap_err().code(), Some(ErrorCode::TOPIC_ALREADY_EXISTS));
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn a_topic_that_cannot_be_is_invalid_input() {
     let admin = admin(Cluster::shared(Flavor::V2).await.bootstrap()).await;
     let topic = || NewTopic::new(unique("orders"));
@@ -82,7 +82,7 @@ async fn a_topic_that_cannot_be_is_invalid_input() {
     }
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn a_fence_whose_replies_are_lost_has_an_unknown_outcome() {
     let proxy = Proxy::start(Cluster::shared(Flavor::V2).await).await;
     proxy.on::<InitProducerIdRequest>().drop_reply();
@@ -91,7 +91,7 @@ async fn a_fence_whose_replies_are_lost_has_an_unknown_outcome() {
     assert_eq!(error.class(), ErrorClass::OutcomeUnknown);
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn a_fence_waits_out_concurrent_transactions_with_a_realistic_timeout() {
     let proxy = Proxy::start(Cluster::shared(Flavor::V2).await).await;
     let busy = InitProducerIdResponse::default().error(ErrorCode::CONCURRENT_TRANSACTIONS);

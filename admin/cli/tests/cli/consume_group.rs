@@ -18,7 +18,7 @@ on_every_broker! {
     }
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn ctrl_c_commits_what_was_printed_and_a_closed_pipe_commits_no_more() {
     let cluster = Cluster::shared(Flavor::V2).await;
     let (topic, group) = (cluster.topic(1).await, unique("audit"));
@@ -39,7 +39,7 @@ async fn ctrl_c_commits_what_was_printed_and_a_closed_pipe_commits_no_more() {
     }
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn a_member_without_partitions_ends_when_the_group_has() {
     let cluster = Cluster::shared(Flavor::V2).await;
     let (topic, group) = (cluster.topic(1).await, unique("audit"));

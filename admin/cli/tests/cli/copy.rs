@@ -137,7 +137,7 @@ on_every_broker! {
     }
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn three_processes_copy_each_record_once_under_the_consumer_protocol() {
     // Under this protocol the session timeout is the broker's.
     let builder = Cluster::builder(Flavor::V2).set("group.consumer.min.session.timeout.ms", SESSION_MS);
@@ -145,7 +145,7 @@ async fn three_processes_copy_each_record_once_under_the_consumer_protocol() {
     assert_copies_once_through_faults(&cluster, "consumer").await;
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn a_copy_keeps_all_of_a_record_and_a_second_run_adds_nothing() {
     let cluster = Cluster::shared(Flavor::V2).await;
     let (from, to, name) = (cluster.topic(3).await, cluster.topic(2).await, unique("copying"));
@@ -166,7 +166,7 @@ async fn a_copy_keeps_all_of_a_record_and_a_second_run_adds_nothing() {
     }
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn a_copy_that_cannot_work_fails_and_says_why() {
     let cluster = Cluster::shared(Flavor::V2).await;
     let (from, name) = (cluster.topic(1).await, unique("copying"));
@@ -180,7 +180,7 @@ async fn a_copy_that_cannot_work_fails_and_says_why() {
     assert_eq!(cluster.group_offsets(&name).await.values().sum::<i64>(), 0);
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn a_copy_that_is_interrupted_before_its_end_fails() {
     let cluster = Cluster::shared(Flavor::V2).await;
     let (from, to, name) = (cluster.topic(1).await, cluster.topic(1).await, unique("copying"));

@@ -15,7 +15,7 @@ async fn the_demo_needs_no_broker() {
     assert_eq!(demo["visible"]["repeated"].as_array().unwrap().len(), 3);
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn the_java_client_runs_a_transaction_against_the_sandbox() {
     let mut sandbox = command("", &["sandbox", "--port", "0"]).spawn().unwrap();
     let mut lines = BufReader::new(sandbox.stdout.take().unwrap()).lines();

@@ -94,13 +94,13 @@ on_every_broker! {
     }
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn an_id_alone_is_not_enough_on_kafka_2_8() {
     let cluster = Cluster::shared(Flavor::Kafka28).await;
     run(cluster, &["commit", "--transactional-id", &unique("billing"), "--yes"]).await.exits(2).says("--producer-id");
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn looking_and_being_refused_leave_the_transaction_open() {
     let cluster = Cluster::shared(Flavor::V2).await;
     let (topic, id) = (cluster.topic(1).await, unique("billing"));
@@ -127,7 +127,7 @@ async fn looking_and_being_refused_leave_the_transaction_open() {
     assert!(run(cluster, &["status", &token]).await.exits(0).stdout.contains("it is committed"));
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn a_damaged_or_foreign_token_exits_2_and_commits_nothing() {
     let (cluster, other) = tokio::join!(Cluster::shared(Flavor::V2), Cluster::shared(Flavor::V1));
     let topic = cluster.topic(1).await;
@@ -147,7 +147,7 @@ async fn a_damaged_or_foreign_token_exits_2_and_commits_nothing() {
     assert_eq!(cluster.committed_values(&topic).await, ["a"]);
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn an_unanswered_commit_exits_4_with_the_token_that_settles_it() {
     let cluster = Cluster::shared(Flavor::V2).await;
     let (topic, proxy) = (cluster.topic(1).await, Proxy::start(cluster).await);
@@ -160,7 +160,7 @@ async fn an_unanswered_commit_exits_4_with_the_token_that_settles_it() {
     assert_eq!(cluster.committed_values(&topic).await, ["a"]);
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn a_torn_transaction_exits_3() {
     let cluster = Cluster::shared(Flavor::V1).await;
     let topic = cluster.topic(2).await;

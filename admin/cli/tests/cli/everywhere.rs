@@ -68,7 +68,7 @@ async fn bad_usage_and_configuration_exit_2_before_any_connection() {
     }
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn flags_override_properties_which_override_the_file() {
     let cluster = Cluster::shared(Flavor::V2).await;
     let (topic, proxy, (_held, dead)) = (cluster.topic(1).await, Proxy::start(cluster).await, dead_address());

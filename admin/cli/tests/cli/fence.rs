@@ -81,7 +81,7 @@ on_every_broker! {
     }
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn the_library_fences_by_prefix_and_refuses_an_empty_one() {
     let cluster = Cluster::shared(Flavor::V2).await;
     let (topic, job) = (cluster.topic(1).await, unique("sink"));
@@ -106,7 +106,7 @@ on_every_broker! {
     }
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn a_mistyped_id_fails_alone_and_is_not_created() {
     let cluster = Cluster::shared(Flavor::V2).await;
     let (topic, id, typo) = (cluster.topic(1).await, unique("billing"), unique("biling"));
@@ -124,7 +124,7 @@ async fn a_mistyped_id_fails_alone_and_is_not_created() {
     run(cluster, &["fence", &typo, "--yes"]).await.exits(1).says("does not exist");
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn without_consent_nothing_is_fenced() {
     let cluster = Cluster::shared(Flavor::V2).await;
     let (topic, id) = (cluster.topic(1).await, unique("billing"));
@@ -135,7 +135,7 @@ async fn without_consent_nothing_is_fenced() {
     run(cluster, &["commit", &token]).await.exits(0);
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn kafka_2_8_needs_create_because_it_cannot_tell_whether_an_id_exists() {
     let cluster = Cluster::shared(Flavor::Kafka28).await;
     let (topic, id) = (cluster.topic(1).await, unique("billing"));
@@ -145,7 +145,7 @@ async fn kafka_2_8_needs_create_because_it_cannot_tell_whether_an_id_exists() {
     run(cluster, &["commit", &token]).await.exits(0);
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn an_id_with_escape_characters_is_printed_harmlessly() {
     let cluster = Cluster::shared(Flavor::V2).await;
     let (topic, id) = (cluster.topic(1).await, format!("{} 'x' \u{1b}[2J\u{9b}\u{202e}", unique("odd")));

@@ -68,7 +68,7 @@ on_every_broker! {
     }
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn kafka_2_8_cannot_list_or_describe_and_is_told_what_works() {
     let cluster = Cluster::shared(Flavor::Kafka28).await;
     run(cluster, &["list"]).await.exits(1).says("needs Kafka 3.0");

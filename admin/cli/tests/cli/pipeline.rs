@@ -177,7 +177,7 @@ on_every_broker! {
     }
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn a_stop_commits_the_batch_at_hand_and_leaves_the_group() {
     let cluster = Cluster::shared(Flavor::V2).await;
     let (job, stop) = (Job::new(cluster, 1, 3).await, Notify::new());
@@ -195,7 +195,7 @@ async fn a_stop_commits_the_batch_at_hand_and_leaves_the_group() {
     job.assert_each_once().await;
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn a_transaction_is_committed_after_the_batch_that_fills_it() {
     let cluster = Cluster::shared(Flavor::V2).await;
     let job = Job::new(cluster, 1, 5).await;
@@ -207,7 +207,7 @@ async fn a_transaction_is_committed_after_the_batch_that_fills_it() {
     assert_eq!(offsets, (0..20).chain(21..41).chain(42..52).collect::<Vec<_>>());
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn refusals_of_one_generation_and_a_lost_commit_reply_are_ridden_out() {
     let cluster = Cluster::shared(Flavor::V2).await;
     let (job, proxy) = (Job::new(cluster, 1, 1).await, Proxy::start(cluster).await);
@@ -219,7 +219,7 @@ async fn refusals_of_one_generation_and_a_lost_commit_reply_are_ridden_out() {
     job.assert_each_once().await;
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn an_instance_without_partitions_ends_when_the_group_has_passed_the_last_marker() {
     let cluster = Cluster::shared(Flavor::V2).await;
     let job = Job::new(cluster, 1, 1).await;

@@ -25,7 +25,7 @@ on_every_broker! {
     }
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn lines_become_records_with_keys_headers_and_a_partition() {
     let cluster = Cluster::shared(Flavor::V2).await;
     let (topic, file) = (cluster.topic(2).await, Scratch::new("\u{feff}k1\tv\t1\r\n\t\r\n\r\n  \nk3\tlast"));
@@ -40,7 +40,7 @@ async fn lines_become_records_with_keys_headers_and_a_partition() {
     assert!(records.iter().all(|r| r.partition == 1 && r.headers == [("from".to_owned(), Some("a=b".into()))]));
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn json_lines_carry_records_from_one_topic_to_another_unchanged() {
     let cluster = Cluster::shared(Flavor::V2).await;
     let (from, to) = (cluster.topic(2).await, cluster.topic(2).await);
@@ -58,7 +58,7 @@ async fn json_lines_carry_records_from_one_topic_to_another_unchanged() {
     assert_eq!(cluster.committed(&to).await, cluster.committed(&from).await);
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn a_bad_line_is_named_and_only_a_transaction_takes_back_those_before_it() {
     let cluster = Cluster::shared(Flavor::V2).await;
     let (topic, id) = (cluster.topic(1).await, unique("import"));
@@ -73,7 +73,7 @@ async fn a_bad_line_is_named_and_only_a_transaction_takes_back_those_before_it()
     assert_eq!(cluster.committed_values(&topic).await, ["b", "c"]);
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn ctrl_c_aborts_even_when_the_input_ends_with_it() {
     let cluster = Cluster::shared(Flavor::V2).await;
     let topic = cluster.topic(1).await;
@@ -94,7 +94,7 @@ async fn halfway(cluster: &Cluster, topic: &str, arguments: &[&str]) -> Child {
     child
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn input_of_which_somebody_else_committed_a_part_is_torn() {
     let cluster = Cluster::shared(Flavor::V2).await;
     let (topic, id) = (cluster.topic(1).await, unique("import"));
@@ -105,7 +105,7 @@ async fn input_of_which_somebody_else_committed_a_part_is_torn() {
     assert_eq!(cluster.committed_values(&topic).await, ["half"]);
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn a_fenced_writer_prints_no_token_and_does_not_advise_fencing_its_successor() {
     let cluster = Cluster::shared(Flavor::V2).await;
     for (rest, code) in [("", 3), ("rest\n", 1)] {
@@ -118,7 +118,7 @@ async fn a_fenced_writer_prints_no_token_and_does_not_advise_fencing_its_success
     }
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn a_file_of_the_wrong_kind_does_not_abort_the_ids_prepared_transaction() {
     let cluster = Cluster::shared(Flavor::V2).await;
     let (topic, id, zipped) = (cluster.topic(1).await, unique("import"), Scratch::new(b"\x1f\x8b\x08\0\n"));
@@ -127,7 +127,7 @@ async fn a_file_of_the_wrong_kind_does_not_abort_the_ids_prepared_transaction() 
     run(cluster, &["commit", &token]).await.exits(0);
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn a_token_that_cannot_be_printed_aborts_its_transaction() {
     let cluster = Cluster::shared(Flavor::V2).await;
     let topic = cluster.topic(1).await;
@@ -140,7 +140,7 @@ async fn a_token_that_cannot_be_printed_aborts_its_transaction() {
     assert!(cluster.committed(&topic).await.is_empty());
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn consume_starts_and_stops_where_it_is_told() {
     let cluster = Cluster::shared(Flavor::V2).await;
     let topic = cluster.topic(2).await;
@@ -154,7 +154,7 @@ async fn consume_starts_and_stops_where_it_is_told() {
     consume(&["--partition", "2"]).await.exits(1).says("has no partition 2");
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn consume_says_when_an_open_transaction_holds_it_back() {
     let cluster = Cluster::shared(Flavor::V2).await;
     let topic = cluster.topic(1).await;
@@ -171,7 +171,7 @@ async fn consume_says_when_an_open_transaction_holds_it_back() {
     assert_eq!(finish(follower).await.exits(0).stdout, "a\nb\n");
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn a_closed_pipe_ends_consume_quietly() {
     let cluster = Cluster::shared(Flavor::V2).await;
     let topic = cluster.topic(1).await;

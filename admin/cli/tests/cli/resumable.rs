@@ -78,7 +78,7 @@ impl Load {
     }
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn an_appended_file_goes_on_and_a_changed_one_exits_5() {
     let load = Load::new().await;
     load.of("", &[]).await.exits(0);
@@ -92,7 +92,7 @@ async fn an_appended_file_goes_on_and_a_changed_one_exits_5() {
     assert_eq!(load.seen().await, ["a", "b", "", "c"]);
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn a_last_line_without_a_line_feed_may_get_one_but_may_not_grow() {
     let load = Load::new().await;
     for _ in 0..2 {
@@ -107,7 +107,7 @@ async fn a_last_line_without_a_line_feed_may_get_one_but_may_not_grow() {
     assert_eq!(load.seen().await, ["a", "10", "b", "c"]);
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn a_bad_line_stops_the_load_until_it_is_mended() {
     let (load, flags) = (Load::new().await, ["--key-separator", ":", "--commit-every", "2"]);
     let stopped = load.of("k:a\nk:b\nk:c\nd\n", &flags).await.exits(2).says("line 4").says("at least 2 lines");
@@ -119,7 +119,7 @@ async fn a_bad_line_stops_the_load_until_it_is_mended() {
     assert_eq!(load.seen().await, ["a", "b", "c", "d"]);
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn a_pipe_and_a_consumers_group_are_refused() {
     let load = Load::new().await;
     for file in [&[][..], &["-"], &["/dev/stdin"]] {

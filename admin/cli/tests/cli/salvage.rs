@@ -36,7 +36,7 @@ on_every_broker! {
     }
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn an_open_transaction_is_committed_and_one_without_proof_exits_4() {
     let cluster = Cluster::shared(Flavor::V2).await;
     let (topic, id) = (cluster.topic(1).await, unique("billing"));
@@ -50,7 +50,7 @@ async fn an_open_transaction_is_committed_and_one_without_proof_exits_4() {
     assert_eq!(run(cluster, &salvage).await.exits(4).json()["outcome"], "unknown");
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn removed_records_exit_3() {
     let cluster = Cluster::shared(Flavor::V2).await;
     let topic = cluster.topic(1).await;
@@ -60,7 +60,7 @@ async fn removed_records_exit_3() {
     assert_eq!((&lost["outcome"], &lost["likely"]), (&json!("lost"), &json!("aborted")));
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn a_compacted_topic_or_an_old_token_exits_5() {
     let cluster = Cluster::shared(Flavor::V2).await;
     let topic = cluster.topic_with(1).set("cleanup.policy", "compact").create().await;

@@ -91,7 +91,7 @@ on_every_broker! {
     }
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn a_retried_deletion_spares_a_newer_topic_of_the_same_name() {
     let cluster = Cluster::shared(Flavor::V2).await;
     let (topic, proxy) = (cluster.topic(1).await, Proxy::start(cluster).await);

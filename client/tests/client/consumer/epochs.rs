@@ -57,7 +57,7 @@ async fn returned_records_that_a_new_leader_lacks_are_an_error_until_the_next_se
     assert_eq!(next_values(&mut consumer).await, ["new"]);
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn a_broker_confirms_a_position_in_its_log_and_reading_goes_on() {
     for flavor in [Flavor::V2, Flavor::Kafka28] {
         let cluster = Cluster::shared(flavor).await;

@@ -31,7 +31,7 @@ fn refuse(stub: &Scripted, node: i32, code: ErrorCode) -> Arc<AtomicBool> {
     flag
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn lost_connections_cost_no_record_and_repeat_none() {
     let cluster = Cluster::shared(Flavor::V2).await;
     let (topic, proxy) = (cluster.topic(1).await, Proxy::start(cluster).await);
@@ -48,7 +48,7 @@ async fn lost_connections_cost_no_record_and_repeat_none() {
     assert_eq!(rules.map(|rule| rule.hits()), [1, 2, 1]);
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn reading_goes_on_at_the_next_leader_when_one_is_killed() {
     let cluster = Cluster::builder(Flavor::V2).nodes(3).start().await;
     let topic = cluster.topic(1).await;

@@ -54,7 +54,7 @@ on_every_broker! {
     }
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn a_commit_outlasts_a_lost_reply_and_reports_a_refusal() {
     let cluster = Cluster::shared(Flavor::V2).await;
     let (topic, group, proxy) = (cluster.topic(1).await, unique("group"), Proxy::start(cluster).await);
@@ -72,7 +72,7 @@ async fn a_commit_outlasts_a_lost_reply_and_reports_a_refusal() {
     assert_says(&error, &[&group, "active members"]);
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn committing_needs_a_group_with_a_name() {
     let cluster = Cluster::shared(Flavor::V2).await;
     let (topic, builder) = (cluster.topic(1).await, builder(cluster.bootstrap()).await);

@@ -85,7 +85,7 @@ on_every_broker! {
     }
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn a_reply_that_was_in_flight_during_a_seek_never_shows() {
     let cluster = Cluster::shared(Flavor::V2).await;
     let topic = topic_of(cluster, &[&["a"], &["b"]]).await;
@@ -100,7 +100,7 @@ async fn a_reply_that_was_in_flight_during_a_seek_never_shows() {
     assert_eq!(next_values(&mut consumer).await, ["c"]);
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn a_paused_partition_shows_nothing_and_resumes_where_it_was() {
     let cluster = Cluster::shared(Flavor::V2).await;
     let topic = cluster.topic(2).await;
@@ -121,7 +121,7 @@ async fn a_paused_partition_shows_nothing_and_resumes_where_it_was() {
     assert_eq!(resumed, ["prefetched"]);
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn cancelling_recv_at_every_poll_loses_nothing() {
     let cluster = Cluster::shared(Flavor::V2).await;
     let topic = topic_of(cluster, &[&["a", "b"], &["c"], &["d"], &["e"]]).await;
@@ -144,7 +144,7 @@ async fn cancelling_recv_at_every_poll_loses_nothing() {
     assert!(cancelled >= 4);
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn a_batch_is_trimmed_to_the_range_and_a_later_assignment_wins() {
     let cluster = Cluster::shared(Flavor::V2).await;
     let topic = topic_of(cluster, &[&["a", "b", "c", "d"]]).await;
@@ -159,7 +159,7 @@ async fn a_batch_is_trimmed_to_the_range_and_a_later_assignment_wins() {
     assert_eq!(all_values(&mut consumer).await, ["a", "b", "c"]);
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn steering_what_is_not_assigned_is_refused() {
     let cluster = Cluster::shared(Flavor::V2).await;
     let topic = cluster.topic(2).await;

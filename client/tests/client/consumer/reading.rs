@@ -69,7 +69,7 @@ on_every_broker! {
     }
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn what_cannot_be_assigned_is_named() {
     let cluster = Cluster::shared(Flavor::V2).await;
     let (topic, missing) = (cluster.topic(2).await, unique("missing"));
@@ -89,7 +89,7 @@ async fn what_cannot_be_assigned_is_named() {
     }
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn a_whole_topic_includes_partitions_that_the_client_had_not_seen() {
     let cluster = Cluster::shared(Flavor::V2).await;
     let (name, client) = (cluster.topic(1).await, connect(cluster.bootstrap()).await);
@@ -99,7 +99,7 @@ async fn a_whole_topic_includes_partitions_that_the_client_had_not_seen() {
     assert_eq!(consumer.partitions(), [(name.clone(), 0), (name, 1)]);
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn a_batch_over_the_decompression_limit_names_the_setting_and_can_be_skipped() {
     let cluster = Cluster::shared(Flavor::V2).await;
     let topic = cluster.topic(1).await;
@@ -115,7 +115,7 @@ async fn a_batch_over_the_decompression_limit_names_the_setting_and_can_be_skipp
     assert_eq!(all_values(&mut consumer).await, ["after"]);
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn budgets_below_one_batch_still_let_every_batch_through() {
     let cluster = Cluster::shared(Flavor::V2).await;
     let topic = cluster.topic(3).await;
@@ -151,7 +151,7 @@ fn block_on<T>(future: impl Future<Output = T>) -> T {
     }
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn a_consumer_works_on_a_thread_with_no_runtime() {
     let cluster = Cluster::shared(Flavor::V2).await;
     let (topic, group) = (cluster.topic(1).await, unique("group"));

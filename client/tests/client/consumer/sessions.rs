@@ -55,7 +55,7 @@ on_every_broker! {
     }
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn a_consumer_reads_from_the_replica_in_its_rack() {
     let cluster = Cluster::builder(Flavor::V2)
         .nodes(2)

@@ -68,7 +68,7 @@ in_every_group! {
     }
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn marks_are_committed_periodically_and_only_when_there_are_new_ones() {
     let group = Group::classic().await;
     group.write("a").await;
@@ -82,7 +82,7 @@ async fn marks_are_committed_periodically_and_only_when_there_are_new_ones() {
     assert_eq!(proxy.seen::<OffsetCommitRequest>().len(), 1);
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn a_commit_that_crosses_a_rebalance_is_tried_again() {
     let group = Group::classic().await;
     group.write("a").await;

@@ -101,7 +101,7 @@ fn in_epoch_four(proxy: &Proxy) -> [Rule; 4] {
     ]
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn dropping_a_member_that_is_cut_off_neither_blocks_nor_leaves_a_task() {
     for protocol in [GroupProtocol::Classic, GroupProtocol::Consumer] {
         let group = Group { protocol, ..Group::classic().await };
@@ -122,7 +122,7 @@ async fn dropping_a_member_that_is_cut_off_neither_blocks_nor_leaves_a_task() {
     }
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn a_dropped_member_tells_its_group_and_its_handle_can_no_longer_commit() {
     let group = Group::classic().await;
     group.write("a").await;
@@ -135,7 +135,7 @@ async fn a_dropped_member_tells_its_group_and_its_handle_can_no_longer_commit() 
     assert_says(&handle.commit().await.unwrap_err(), &["no longer a member"]);
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn lost_replies_and_a_moving_coordinator_cost_no_partition() {
     for protocol in [GroupProtocol::Classic, GroupProtocol::Consumer] {
         let group = Group { protocol, ..Group::classic().await };
@@ -165,7 +165,7 @@ async fn lost_replies_and_a_moving_coordinator_cost_no_partition() {
     }
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn a_member_that_the_coordinator_has_forgotten_loses_its_partitions_and_joins_again() {
     for protocol in [GroupProtocol::Classic, GroupProtocol::Consumer] {
         let group = Group { protocol, ..Group::classic().await };
@@ -180,7 +180,7 @@ async fn a_member_that_the_coordinator_has_forgotten_loses_its_partitions_and_jo
     }
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn a_damaged_assignment_is_an_error() {
     let group = Group::classic().await;
     let (proxy, builder) = group.behind_proxy().await;

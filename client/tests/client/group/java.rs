@@ -23,7 +23,7 @@ on_every_broker! {
     }
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn either_comes_first_under_the_consumer_protocol() {
     let run = async |ours_first, assignor| {
         let group = Group::new(Flavor::V2, GroupProtocol::Consumer).await;

@@ -12,7 +12,7 @@ macro_rules! in_every_group {
         }
     )+};
     (@one $name:ident $test:ident $flavor:ident $protocol:ident) => {
-        #[tokio::test]
+        #[fencepost_harness::test]
         async fn $test() {
             let (flavor, protocol) = (fencepost_harness::Flavor::$flavor, fencepost_client::GroupProtocol::$protocol);
             super::$name($crate::group::Group::new(flavor, protocol).await).await;

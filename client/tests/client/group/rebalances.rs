@@ -84,7 +84,7 @@ in_every_group! {
     }
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn a_member_that_waits_for_records_is_not_taken_for_one_that_has_stopped() {
     let group = Group::classic().await;
     let (proxy, builder) = group.behind_proxy().await;
@@ -96,7 +96,7 @@ async fn a_member_that_waits_for_records_is_not_taken_for_one_that_has_stopped()
     }
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn a_join_outlasts_the_request_timeout_while_another_member_is_slow_to_rejoin() {
     let group = Group::classic().await;
     let (slow_proxy, slow) = group.behind_proxy().await;
@@ -112,7 +112,7 @@ async fn a_join_outlasts_the_request_timeout_while_another_member_is_slow_to_rej
     assert_eq!(joins.iter().filter(|(_, join)| !join.member_id.is_empty()).count(), 1);
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn kept_partitions_are_read_on_while_others_move() {
     for protocol in [GroupProtocol::Classic, GroupProtocol::Consumer] {
         let group = Group { protocol, ..Group::classic().await };
@@ -130,7 +130,7 @@ async fn kept_partitions_are_read_on_while_others_move() {
     }
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn offsets_kept_elsewhere_are_sought_on_assignment() {
     let group = Group::classic().await;
     group.write("a").await;
@@ -147,7 +147,7 @@ async fn offsets_kept_elsewhere_are_sought_on_assignment() {
     assert!(group.committed().await.is_empty());
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn a_static_member_is_fenced_by_its_twin() {
     let group = Group::classic().await;
     let builder = group.builder().await.instance_id("one");

@@ -36,7 +36,7 @@ in_every_group! {
     }
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn a_subscription_that_cannot_work_is_refused_at_once() {
     let group = Group::classic().await;
     let client = Client::connect(group.cluster.bootstrap()).await.unwrap();
@@ -56,7 +56,7 @@ async fn a_subscription_that_cannot_work_is_refused_at_once() {
     refused(builder().heartbeat_interval(Duration::MAX), topic, invalid, "shorter than the session").await;
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn a_refusal_by_the_group_shows_in_recv_with_the_way_out() {
     let refused = async |group: &Group, builder: ConsumerBuilder, words| {
         let mut consumer = builder.subscribe([&group.topic]).await.unwrap();
@@ -77,7 +77,7 @@ async fn a_refusal_by_the_group_shows_in_recv_with_the_way_out() {
 }
 
 #[cfg(feature = "stream")]
-#[tokio::test]
+#[fencepost_harness::test]
 async fn a_consumer_is_a_stream_of_its_batches() {
     use futures_core::Stream;
 

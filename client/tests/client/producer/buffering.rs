@@ -59,7 +59,7 @@ async fn neither_a_full_batch_nor_a_flush_waits_for_the_linger() {
     assert_eq!(attempts(&stub).len(), 2);
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn a_full_buffer_makes_send_wait_and_a_cancelled_send_appends_nothing() {
     let cluster = Cluster::shared(Flavor::V2).await;
     let (name, proxy) = (cluster.topic(1).await, Proxy::start(cluster).await);
@@ -141,7 +141,7 @@ async fn a_record_larger_than_the_whole_buffer_is_still_sent() {
     assert_eq!(attempts(&stub).len(), 3);
 }
 
-#[tokio::test(flavor = "multi_thread", worker_threads = 4)]
+#[fencepost_harness::test(flavor = "multi_thread", worker_threads = 4)]
 async fn racing_senders_keep_their_order_through_a_small_buffer_and_lost_connections() {
     let cluster = Cluster::shared(Flavor::V2).await;
     let (name, proxy) = (cluster.topic(3).await, Proxy::start(cluster).await);

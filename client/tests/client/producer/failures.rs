@@ -156,7 +156,7 @@ on_every_broker! {
     }
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn sends_go_on_in_order_after_an_outage_in_which_some_expired() {
     let cluster = Cluster::builder(Flavor::V2).start().await;
     let (name, proxy) = (cluster.topic(1).await, Proxy::start(&cluster).await);

@@ -83,7 +83,7 @@ async fn no_task_outlives_the_last_handle_for_the_sake_of_a_silent_broker() {
     eventually("every task to end", || async { metrics.num_alive_tasks() == 0 }).await;
 }
 
-#[test]
+#[fencepost_harness::test]
 fn a_plain_thread_and_another_executor_can_do_everything() {
     let runtime = runtime();
     let cluster = runtime.block_on(Cluster::shared(Flavor::V2));

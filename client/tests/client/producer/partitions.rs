@@ -9,7 +9,7 @@ use fencepost_harness::{Cluster, Flavor};
 use super::{FOREVER, deliver, fate, numbered, producer_of};
 use crate::traffic::accepting_stub;
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn equal_keys_go_to_the_partitions_that_java_chooses() {
     let cluster = Cluster::shared(Flavor::V2).await;
     let name = cluster.topic(7).await;
@@ -33,7 +33,7 @@ async fn equal_keys_go_to_the_partitions_that_java_chooses() {
     assert_eq!(places("ours"), places("java"));
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn a_custom_partitioner_chooses_unless_the_record_names_its_partition() {
     let cluster = Cluster::shared(Flavor::V2).await;
     let (name, client) = (cluster.topic(3).await, Client::connect(cluster.bootstrap()).await.unwrap());
@@ -54,7 +54,7 @@ async fn a_custom_partitioner_chooses_unless_the_record_names_its_partition() {
     assert_eq!(read, [(0, "zero".into()), (1, "one".into()), (2, "two".into())]);
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn records_without_a_key_fill_a_batch_for_each_partition_in_turn() {
     let cluster = Cluster::shared(Flavor::V2).await;
     let (name, client) = (cluster.topic(4).await, Client::connect(cluster.bootstrap()).await.unwrap());

@@ -136,7 +136,7 @@ on_every_broker! {
     }
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn a_delivery_gives_the_time_that_the_broker_set() {
     let cluster = Cluster::shared(Flavor::V2).await;
     let name = cluster.topic_with(1).set("message.timestamp.type", "LogAppendTime").create().await;
@@ -145,7 +145,7 @@ async fn a_delivery_gives_the_time_that_the_broker_set() {
     assert_eq!(delivered.log_append_time(), Some(cluster.committed(&name).await[0].timestamp));
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn enqueue_all_stops_at_the_first_record_that_cannot_be_sent() {
     let cluster = Cluster::shared(Flavor::V2).await;
     let name = cluster.topic(1).await;

@@ -113,7 +113,7 @@ on_every_broker! {
     }
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn one_batch_is_in_flight_under_a_new_epoch_and_five_once_it_is_acknowledged() {
     let cluster = Cluster::shared(Flavor::V2).await;
     for new_epoch in [false, true] {
@@ -135,7 +135,7 @@ async fn one_batch_is_in_flight_under_a_new_epoch_and_five_once_it_is_acknowledg
     }
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn a_first_attempt_that_the_broker_cannot_place_goes_again_under_a_new_epoch() {
     let cluster = Cluster::shared(Flavor::V2).await;
     for code in [ErrorCode::UNKNOWN_PRODUCER_ID, ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER] {
@@ -148,7 +148,7 @@ async fn a_first_attempt_that_the_broker_cannot_place_goes_again_under_a_new_epo
     }
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn a_duplicate_sequence_number_means_stored_at_an_unknown_offset() {
     let cluster = Cluster::shared(Flavor::V2).await;
     let scene = Scene::new(cluster, 1).await;
@@ -159,7 +159,7 @@ async fn a_duplicate_sequence_number_means_stored_at_an_unknown_offset() {
     assert_eq!(numbers(&scene.proxy, 0), [(0, 0), (0, 0), (0, 1)]);
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn a_late_copy_of_a_batch_is_not_stored_again() {
     let cluster = Cluster::shared(Flavor::V2).await;
     let scene = Scene::new(cluster, 1).await;

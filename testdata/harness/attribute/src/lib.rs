@@ -4,13 +4,14 @@ use proc_macro::TokenStream;
 
 const MISSING: &str = env!("MISSING_PROGRAMS");
 
-/// Makes an async function a test that starts Apache Kafka or its Java client. Its arguments are `tokio::test`'s.
+/// Makes a function a test that starts Apache Kafka or its Java client. An async one takes `tokio::test`'s arguments.
 ///
 /// On a machine without a JDK, Maven or OpenSSL the test shows as ignored, with the reason. If
 /// `FENCEPOST_REQUIRE_KAFKA` is set, as it is in CI, the build fails there.
 #[proc_macro_attribute]
 pub fn test(arguments: TokenStream, function: TokenStream) -> TokenStream {
-    let mut attributes = format!("#[::tokio::test({arguments})]");
+    let is_async = function.clone().into_iter().any(|token| token.to_string() == "async");
+    let mut attributes = if is_async { format!("#[::tokio::test({arguments})]") } else { "#[test]".to_owned() };
     if !MISSING.is_empty() {
         attributes += &format!(r#"#[cfg_attr(test, ignore = "it runs Apache Kafka, and PATH has no {MISSING}")]"#);
     }

@@ -34,7 +34,7 @@ async fn denial_binds_clients_alone_and_survives_a_move(cluster: &Cluster) {
     assert_eq!(topic_error(cluster, &topic).await, ErrorCode::NONE);
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn kraft_node_can_be_upgraded_restricted_and_moved() {
     let cluster = Cluster::builder(Flavor::V2).transaction_version(0).authorizer().start().await;
     assert_eq!(transaction_version(&cluster).await, 0);
@@ -45,13 +45,13 @@ async fn kraft_node_can_be_upgraded_restricted_and_moved() {
     denial_binds_clients_alone_and_survives_a_move(&cluster).await;
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn zookeeper_node_can_be_restricted_and_moved() {
     let cluster = Cluster::builder(Flavor::Kafka28).authorizer().start().await;
     denial_binds_clients_alone_and_survives_a_move(&cluster).await;
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn three_nodes_are_proxied_fail_over_and_stop_on_drop() {
     let cluster = Cluster::builder(Flavor::V2).nodes(3).start().await;
     let topic = cluster.topic_with(1).on_nodes(&[2, 3, 1]).create().await;
@@ -76,7 +76,7 @@ async fn three_nodes_are_proxied_fail_over_and_stop_on_drop() {
     }
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 #[should_panic(expected = "num.io.threads")]
 async fn failed_start_shows_the_log() {
     Cluster::builder(Flavor::Kafka39).set("num.io.threads", "many").start().await;

@@ -62,7 +62,7 @@ on_every_broker! {
     }
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn fenced_producer_reports_its_exception() {
     let cluster = Cluster::shared(Flavor::V1).await;
     let (topic, id) = (cluster.topic(1).await, unique("writer"));

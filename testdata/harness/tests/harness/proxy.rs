@@ -69,7 +69,7 @@ on_every_broker! {
     }
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn dropped_request_is_not_stored_but_one_whose_reply_is_dropped_is() {
     let stage = Stage::new().await;
     let requests = stage.proxy.on::<ProduceRequest>().skip(1).once().drop_request();
@@ -84,7 +84,7 @@ async fn dropped_request_is_not_stored_but_one_whose_reply_is_dropped_is() {
     assert_eq!(stage.log().await, ["a", "unanswered", "b"]);
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn swallowing_leaves_the_connection_open_and_silent() {
     let stage = Stage::new().await;
     let request = stage.proxy.on::<ProduceRequest>().once().swallow_request();
@@ -100,7 +100,7 @@ async fn swallowing_leaves_the_connection_open_and_silent() {
     assert_eq!((next_offset(&mut first).await, next_offset(&mut second).await), (None, None));
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn delays_keep_the_order_and_outlast_the_client() {
     const DELAY: Duration = Duration::from_millis(200);
     let stage = Stage::new().await;
@@ -116,7 +116,7 @@ async fn delays_keep_the_order_and_outlast_the_client() {
     assert!(start.elapsed() >= 2 * DELAY);
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn held_request_is_overtaken_only_from_another_connection() {
     let stage = Stage::new().await;
     let holding = stage.proxy.on::<ProduceRequest>().once().hold_request();
@@ -127,7 +127,7 @@ async fn held_request_is_overtaken_only_from_another_connection() {
     assert_eq!((next_offset(&mut wire).await, next_offset(&mut wire).await), (Some(1), Some(2)));
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn held_replies_are_released_or_lost() {
     let stage = Stage::new().await;
     let holding = stage.proxy.on::<ProduceRequest>().hold_reply();
@@ -139,7 +139,7 @@ async fn held_replies_are_released_or_lost() {
     assert_eq!((next_offset(&mut wire).await, next_offset(&mut wire).await), (Some(0), None));
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn requests_are_repeated_rewritten_and_answered() {
     let stage = Stage::new().await;
     let (topic, on_next) = (stage.topic.clone(), || stage.proxy.on::<ProduceRequest>().once());
@@ -157,7 +157,7 @@ async fn requests_are_repeated_rewritten_and_answered() {
     assert_eq!(stage.log().await, ["twice", "twice", "changed", "misreported"]);
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn produce_without_acks_has_no_reply() {
     let stage = Stage::new().await;
     let mut wire = stage.send(&[]).await;

@@ -24,7 +24,7 @@ on_every_broker! {
     }
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn second_protocol_moves_to_the_next_epoch() {
     let cluster = Cluster::shared(Flavor::V2).await;
     let topic = cluster.topic(1).await;

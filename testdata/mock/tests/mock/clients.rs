@@ -9,7 +9,7 @@ use fencepost_mock::{ApiKey, Broker, Fault, RawBatch};
 use fencepost_txn::TransactionalProducer;
 use tokio::time::Instant;
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn java_runs_transactions_and_reads_them_back() {
     for level in [2, 1] {
         let broker = Broker::builder().nodes(3).transaction_version(level).topic("orders", 1).listen().unwrap();
@@ -30,7 +30,7 @@ async fn java_runs_transactions_and_reads_them_back() {
     }
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn inspection_reads_what_java_wrote_in_every_codec() {
     let broker = Broker::builder().auto_create_topics(true).listen().unwrap();
     for codec in CODECS {

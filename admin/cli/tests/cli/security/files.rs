@@ -25,7 +25,7 @@ fn inline(cluster: &SecuredCluster, name: &str) -> String {
     std::fs::read_to_string(cluster.file(name)).unwrap().trim().replace('\n', " \\\n")
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn the_main_job_passes_with_every_mechanism_from_javas_file() {
     let cluster = SecuredCluster::shared().await;
     for mechanism in ["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "OAUTHBEARER"] {
@@ -35,7 +35,7 @@ async fn the_main_job_passes_with_every_mechanism_from_javas_file() {
     }
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn the_main_job_passes_with_every_store_from_javas_file() {
     let cluster = SecuredCluster::shared().await;
     let store = |kind, name| format!("ssl.{kind}store.location=KEYS/{name}\nssl.{kind}store.password=store-hunter2\n");
@@ -65,7 +65,7 @@ async fn the_main_job_passes_with_every_store_from_javas_file() {
     }
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn librdkafkas_files_work_with_keys_in_every_form() {
     let cluster = SecuredCluster::shared().await;
     let topic = cluster.topic(1).await;
@@ -95,7 +95,7 @@ async fn librdkafkas_files_work_with_keys_in_every_form() {
     assert_eq!(cluster.committed(&topic).await.len(), files.len());
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn without_a_ca_the_systems_roots_decide() {
     let cluster = SecuredCluster::shared().await;
     let topic = cluster.topic(1).await;
@@ -109,7 +109,7 @@ async fn without_a_ca_the_systems_roots_decide() {
     run("ca.key").await.exits(2).says("no root certificates");
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn an_oauth_token_comes_from_a_file_or_a_command() {
     let cluster = SecuredCluster::shared().await;
     let (topic, now) = (cluster.topic(1).await, SystemTime::now().duration_since(UNIX_EPOCH).unwrap().as_secs());

@@ -87,7 +87,7 @@ async fn write(client: &Client, topic: &str) -> Result<()> {
     producer.send(topic, Record::new("a")).await?.await.map(drop)
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn a_transaction_and_a_consumer_run_unbroken_across_ten_reauthentications() {
     let cluster = SecuredCluster::shared().await;
     let (topic, tap) = (cluster.topic(1).await, Tap::default());
@@ -122,7 +122,7 @@ async fn a_transaction_and_a_consumer_run_unbroken_across_ten_reauthentications(
     assert_eq!(cluster.committed_values(&topic).await, sent);
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn a_live_connection_logs_in_again_with_a_new_token() {
     let cluster = SecuredCluster::shared().await;
     let (tap, issued) = (Tap::default(), Arc::new(AtomicU32::new(0)));
@@ -139,7 +139,7 @@ async fn a_live_connection_logs_in_again_with_a_new_token() {
     assert_eq!(issued.load(Ordering::SeqCst), 3);
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn a_dialed_stream_is_verified_against_the_advertised_host_which_is_always_sent() {
     let cluster = SecuredCluster::shared().await;
     let topic = cluster.topic(1).await;
@@ -162,7 +162,7 @@ async fn a_dialed_stream_is_verified_against_the_advertised_host_which_is_always
     assert!(error.to_string().contains("not from a trusted issuer"), "{error}");
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn a_broker_that_hangs_up_in_the_handshake_is_an_outage_once_tls_has_worked() {
     let cluster = SecuredCluster::shared().await;
     let (topic, dials) = (cluster.topic(1).await, AtomicU32::new(0));
@@ -174,7 +174,7 @@ async fn a_broker_that_hangs_up_in_the_handshake_is_an_outage_once_tls_has_worke
     write(&builder.connect().await.unwrap(), &topic).await.unwrap();
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn tls_is_set_up_by_setters_or_by_a_rustls_configuration() {
     let cluster = SecuredCluster::shared().await;
     let (topic, read) = (cluster.topic(1).await, |name| std::fs::read(cluster.file(name)).unwrap());

@@ -17,7 +17,7 @@ async fn assert_refused(cluster: &SecuredCluster, listener: &str, text: &str, ki
     run_with(cluster, listener, text, &["consume", "orders"], "").await.exits(exit).says(words);
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn a_failure_of_tls_names_its_cause() {
     let cluster = SecuredCluster::shared().await;
     let cases = [
@@ -40,7 +40,7 @@ async fn a_failure_of_tls_names_its_cause() {
     assert_refused(cluster, "ssl", "", ErrorKind::Tls, "answered in TLS; set security.protocol to SSL").await;
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn a_failure_of_sasl_names_its_cause() {
     let cluster = SecuredCluster::shared().await;
     let plain =
@@ -65,7 +65,7 @@ async fn a_failure_of_sasl_names_its_cause() {
     }
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn a_file_that_cannot_be_used_is_named_with_the_way_out() {
     let cluster = SecuredCluster::shared().await;
     let key = |name| format!("ssl.certificate.location=KEYS/client.crt\nssl.key.location=KEYS/{name}.key\n");
@@ -102,7 +102,7 @@ async fn a_file_that_cannot_be_used_is_named_with_the_way_out() {
 
 /// Only a debug build of graviola reads the variable.
 #[cfg(all(target_arch = "x86_64", debug_assertions))]
-#[tokio::test]
+#[fencepost_harness::test]
 async fn a_cpu_that_the_cryptography_cannot_use_is_an_error() {
     let cluster = SecuredCluster::shared().await;
     let mut command = command(&cluster.listener("ssl"), &["consume", "orders", "-X", "security.protocol=SSL"]);

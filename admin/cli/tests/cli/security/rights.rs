@@ -17,7 +17,7 @@ async fn bob(cluster: &SecuredCluster) -> Client {
     builder.sasl(Sasl::plain("bob", SecuredCluster::PASSWORD)).connect().await.unwrap()
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn an_id_without_rights_fails_alone_while_the_others_are_fenced() {
     let cluster = SecuredCluster::shared().await;
     let (topic, ours, theirs) = (cluster.topic(1).await, unique("ours"), unique("theirs"));
@@ -35,7 +35,7 @@ async fn an_id_without_rights_fails_alone_while_the_others_are_fenced() {
     assert_eq!(cluster.committed_values(&topic).await, [&*ids[1]]);
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn each_denial_names_the_acl_that_lifts_it() {
     let cluster = SecuredCluster::shared().await;
     let (topic, id, group, new) = (cluster.topic(1).await, unique("billing"), unique("readers"), unique("new"));
@@ -65,7 +65,7 @@ async fn each_denial_names_the_acl_that_lifts_it() {
     assert!(read().await.unwrap().is_some());
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn salvage_and_the_sink_need_only_the_listed_rights() {
     let cluster = SecuredCluster::shared().await;
     let (topic, prefix) = (cluster.topic(1).await, unique("billing"));

@@ -78,7 +78,7 @@ async fn the_owner_can_be_fenced_before_the_marker(cluster: &Cluster) {
     assert!(writer.add_partition(&topic, 0).await.is_err());
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn nothing_is_written_without_consent_or_against_the_verdict() {
     let cluster = lax(Flavor::V2).await;
     let ((topic, _), bootstrap) = (hang(cluster).await, cluster.bootstrap());
@@ -98,7 +98,7 @@ async fn nothing_is_written_without_consent_or_against_the_verdict() {
     assert_eq!(visible(cluster, &topic).await, ["before"]);
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn an_owner_that_acls_hide_is_never_taken_for_a_hang() {
     let cluster = lax(Flavor::V2).await;
     let (topic, id) = (cluster.topic(1).await, unique("hidden"));
@@ -116,7 +116,7 @@ async fn an_owner_that_acls_hide_is_never_taken_for_a_hang() {
     assert_eq!(cluster.committed_values(&topic).await, ["before", "live"]);
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn a_topic_that_may_not_be_read_makes_the_scan_incomplete() {
     let cluster = lax(Flavor::V1).await;
     let topic = cluster.topic(3).await;
@@ -125,7 +125,7 @@ async fn a_topic_that_may_not_be_read_makes_the_scan_incomplete() {
     cluster.allow(Operation::Read, Resource::Topic(&topic)).await;
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn a_coordinator_that_does_not_answer_permits_no_marker_even_by_force() {
     let cluster = lax(Flavor::V2).await;
     let ((topic, _), proxy) = (hang(cluster).await, Proxy::start(cluster).await);
@@ -143,7 +143,7 @@ async fn a_coordinator_that_does_not_answer_permits_no_marker_even_by_force() {
     assert!(proxy.seen::<WriteTxnMarkersRequest>().is_empty());
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn a_marker_is_sent_once_and_believed_only_when_the_transaction_is_gone() {
     let cluster = lax(Flavor::V2).await;
     let ((topic, writer), proxy) = (hang(cluster).await, Proxy::start(cluster).await);
@@ -162,7 +162,7 @@ async fn a_marker_is_sent_once_and_believed_only_when_the_transaction_is_gone() 
     assert_eq!(visible(cluster, &topic).await, ["before", "after"]);
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn a_commit_that_overtakes_the_marker_is_never_reported_as_aborted() {
     let cluster = lax(Flavor::V1).await;
     for (is_readable, code, outcome) in [(true, 3, "committed"), (false, 4, "unknown")] {
@@ -189,7 +189,7 @@ async fn a_commit_that_overtakes_the_marker_is_never_reported_as_aborted() {
     }
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn a_commit_that_overtakes_the_fence_is_reported_and_gets_no_marker() {
     let cluster = lax(Flavor::V1).await;
     let ((topic, mut writer), proxy) = (hang(cluster).await, Proxy::start(cluster).await);

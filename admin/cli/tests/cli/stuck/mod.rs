@@ -4,7 +4,7 @@
 macro_rules! where_hangs_happen {
     ([$($name:ident: $flavor:ident),+] $function:ident) => {
         mod $function {$(
-            #[tokio::test]
+            #[fencepost_harness::test]
             async fn $name() {
                 super::$function(crate::stuck::stage::lax(fencepost_harness::Flavor::$flavor).await).await;
             }

@@ -86,7 +86,7 @@ on_every_broker! {
     }
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn an_open_transaction_needs_a_person_only_once_it_is_old() {
     let cluster = Cluster::shared(Flavor::V2).await;
     let topic = cluster.topic(1).await;
@@ -101,7 +101,7 @@ async fn an_open_transaction_needs_a_person_only_once_it_is_old() {
     stuck(cluster, &topic, &["--broker-id", "9"]).await.exits(2).says("broker 9");
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn like_ids_share_a_row_that_says_what_fencing_them_loses() {
     let cluster = Cluster::shared(Flavor::V2).await;
     let (topic, job) = (cluster.topic(1).await, unique("ledger") + "-task-");
@@ -117,7 +117,7 @@ async fn like_ids_share_a_row_that_says_what_fencing_them_loses() {
     assert_eq!(cluster.committed_values(&topic).await, ["a"]);
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn an_id_with_spaces_quotes_and_escapes_is_shown_harmlessly_and_pastes_whole() {
     let cluster = Cluster::shared(Flavor::V2).await;
     for (verb, expected) in [("commit", &["a"][..]), ("fence", &[])] {
@@ -139,7 +139,7 @@ async fn an_id_with_spaces_quotes_and_escapes_is_shown_harmlessly_and_pastes_who
     }
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn watching_prints_a_report_for_each_change() {
     let cluster = lax(Flavor::V2).await;
     let (topic, _) = hang(cluster).await;

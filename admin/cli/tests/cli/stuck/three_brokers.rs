@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use super::stage::{LONG_SESSION, NO_VERIFICATION, follow, visible};
 use crate::program::{run, run_at};
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn on_three_brokers_every_call_finds_its_broker_and_a_missing_one_is_reported() {
     let cluster = Cluster::builder(Flavor::V2).nodes(3).authorizer().set("transaction.max.timeout.ms", 30_000);
     let cluster = &cluster.set(NO_VERIFICATION.0, NO_VERIFICATION.1).set(LONG_SESSION.0, LONG_SESSION.1).start().await;

@@ -159,7 +159,7 @@ conform! {
     }
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn prepare_states_hold_while_a_marker_is_refused() {
     let _alone = MARKERS.write().await;
     at_both_levels(async |probe| {
@@ -187,7 +187,7 @@ async fn prepare_states_hold_while_a_marker_is_refused() {
     .await;
 }
 
-#[tokio::test]
+#[fencepost_harness::test]
 async fn level_0_jams_on_v2_requests_and_an_unverified_write_hangs() {
     let kafka = Cluster::builder(Flavor::V1).transaction_version(0);
     let kafka = kafka.set("transaction.partition.verification.enable", false).start().await;

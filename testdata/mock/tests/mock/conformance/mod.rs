@@ -25,7 +25,7 @@ static MARKERS: RwLock<()> = RwLock::const_new(());
 macro_rules! conform {
     ($($(#[$doc:meta])* async fn $name:ident($probe:ident) $body:block)+) => {$(
         $(#[$doc])*
-        #[tokio::test]
+        #[fencepost_harness::test]
         async fn $name() {
             let _shared = super::MARKERS.read().await;
             super::at_both_levels(async |$probe| $body).await;
