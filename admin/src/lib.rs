@@ -32,7 +32,8 @@ pub use transactions::{
 ///
 /// ```no_run
 /// # async fn run(client: fencepost_client::Client) -> fencepost_client::Result<()> {
-/// use fencepost_admin::{Admin, NewTopic};
+/// # use fencepost_admin as fencepost;
+/// use fencepost::{Admin, NewTopic};
 ///
 /// let admin = Admin::new(&client);
 /// admin.create_topic(NewTopic::new("orders").partitions(6)).await?;

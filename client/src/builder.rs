@@ -186,6 +186,9 @@ impl ClientBuilder {
     ///
     /// Each bootstrap server is tried once, so a wrong address fails at once. After this first contact the client
     /// rides out outages until each call's deadline.
+    ///
+    /// The error's kind is then `Resolve`, `Connect`, `Tls` or `Authentication`, or `Malformed` if the server is not
+    /// Kafka. Cancelling leaves nothing behind.
     pub async fn connect(self) -> Result<Client> {
         let client = self.build_lazy()?;
         client.refresh().await?;

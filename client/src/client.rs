@@ -29,7 +29,8 @@ const POOL: usize = 4;
 ///
 /// ```no_run
 /// # async fn run() -> fencepost_client::Result<()> {
-/// let client = fencepost_client::Client::connect("broker-1:9092,broker-2:9092").await?;
+/// # use fencepost_client as fencepost;
+/// let client = fencepost::Client::connect("broker-1:9092,broker-2:9092").await?;
 /// let orders = client.topic("orders").await?;
 /// println!("{} has {} partitions", orders.name(), orders.partition_count());
 /// # Ok(()) }

@@ -5,8 +5,7 @@ use std::fmt;
 /// An error code from a broker. Codes that are newer than this crate are carried, and have no name.
 ///
 /// ```
-/// use fencepost_protocol::ErrorCode;
-///
+/// # use fencepost_protocol::ErrorCode;
 /// assert!(matches!(ErrorCode::new(6), ErrorCode::NOT_LEADER_OR_FOLLOWER));
 /// assert_eq!(ErrorCode::new(999).to_string(), "error 999");
 /// ```

@@ -1,5 +1,7 @@
 //! Kafka's wire format: messages, record batches and compression.
 //!
+//! Programs depend on the `fencepost` crate, which re-exports what is promised here.
+//!
 //! Nothing here does I/O. [`messages`] holds the requests and responses, and [`frame`] turns them into bytes and
 //! back, for either end of a connection. [`records`] builds and reads the batches inside Produce and Fetch.
 //!

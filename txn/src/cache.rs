@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use fencepost_client::seam::{Internals, bounded, is_usable, lock};
-use fencepost_client::{Client, Config, Producer, Result};
+use fencepost_client::{Client, ClientBuilder, Config, Producer, Result};
 use tokio::time::Instant;
 
 /// Producers by their settings, for an executor whose tasks come and go.
@@ -60,12 +60,11 @@ impl ProducerCache {
         let entry = match entries.iter().find(|entry| entry.config == *config) {
             Some(entry) => entry.clone(),
             None => {
-                let client =
-                    Client::builder(config.bootstrap_servers().unwrap_or_default()).config(config).build_lazy()?;
+                let client = ClientBuilder::from_config(config).build_lazy()?;
                 let producer = Producer::builder(&client).config(config).build_lazy()?;
-                entries
-                    .push_mut(Arc::new(Entry { config: config.clone(), client, producer, usage: Mutex::default() }))
-                    .clone()
+                let entry = Arc::new(Entry { config: config.clone(), client, producer, usage: Mutex::default() });
+                entries.push(entry.clone());
+                entry
             }
         };
         lock(&entry.usage).holders += 1;

@@ -86,7 +86,8 @@ impl Admin {
     ///
     /// ```no_run
     /// # async fn run(admin: fencepost_admin::Admin) -> fencepost_client::Result<()> {
-    /// use fencepost_admin::{Repair, Scan, Verdict};
+    /// # use fencepost_admin as fencepost;
+    /// use fencepost::{Repair, Scan, Verdict};
     ///
     /// for blocker in admin.diagnose(Scan::new()).await?.blockers() {
     ///     if blocker.verdict() == Verdict::Hanging {

@@ -44,6 +44,8 @@ pub enum TransactionState {
     /// Being aborted for a new epoch.
     PrepareEpochFence,
     /// A state that this version has no name for.
+    ///
+    /// A later version may give it a variant, so compare such a state by how it prints.
     Other(String),
 }
 

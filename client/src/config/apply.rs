@@ -15,6 +15,13 @@ macro_rules! set_each {
 }
 
 impl ClientBuilder {
+    /// Settings for a client of the cluster that `config` names, with all else that [`config`](Self::config) takes.
+    ///
+    /// Without `bootstrap.servers`, building the client is an error of kind `InvalidInput`.
+    pub fn from_config(config: &Config) -> Self {
+        Self::new(config.bootstrap_servers().unwrap_or_default().to_owned()).config(config)
+    }
+
     /// Takes the settings for connections, security and metadata that `config` has, and leaves the others as they are.
     ///
     /// The bootstrap servers stay those given to [`Client::builder`](crate::Client::builder).

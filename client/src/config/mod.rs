@@ -35,7 +35,8 @@ use keys::{Meaning, Values};
 /// values. `docs/configuration.md` lists every key.
 ///
 /// ```
-/// use fencepost_client::Config;
+/// # use fencepost_client as fencepost;
+/// use fencepost::Config;
 ///
 /// let config = Config::librdkafka()
 ///     .with_pairs([("metadata.broker.list", "broker-1:9092"), ("queue.buffering.max.ms", "0.5")])?

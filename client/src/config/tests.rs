@@ -33,6 +33,19 @@ fn java_and_librdkafka_names_give_the_same_producer() {
     }
 }
 
+#[tokio::test]
+async fn a_client_is_built_from_a_config_that_names_its_servers() {
+    let config = Config::new().set("client.id", "billing").unwrap();
+    let refused = crate::ClientBuilder::from_config(&config).build_lazy().unwrap_err();
+    assert_eq!(refused.kind(), crate::ErrorKind::InvalidInput);
+    assert!(refused.to_string().contains("no bootstrap server is given"), "{refused}");
+
+    let config = config.set("metadata.broker.list", "127.0.0.1:1,127.0.0.1:2").unwrap();
+    let client = crate::ClientBuilder::from_config(&config).build_lazy().unwrap();
+    let settings = crate::seam::Internals::settings(&client);
+    assert_eq!((settings.bootstrap.len(), settings.client_id.as_str()), (2, "billing"));
+}
+
 #[test]
 fn quotes_are_dropped_except_from_names() {
     let config = Config::new().with_properties("bootstrap.servers=\"a:1\"\nlinger.ms='7'\ngroup.id='g'").unwrap();

@@ -7,7 +7,8 @@ use super::batch::Batch;
 /// For each of some partitions, the offset at which a group goes on reading. It is ordered by topic and partition.
 ///
 /// ```
-/// let mut offsets = fencepost_client::Offsets::new();
+/// # use fencepost_client as fencepost;
+/// let mut offsets = fencepost::Offsets::new();
 /// offsets.insert("orders", 0, 42).set_metadata("checkpoint 7");
 /// assert_eq!(offsets.get("orders", 0).map(|offset| offset.next_offset()), Some(42));
 /// ```

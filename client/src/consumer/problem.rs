@@ -55,6 +55,7 @@ pub(super) enum Problem {
     Skippable { source: RecordError, next: i64 },
 }
 
+#[doc(hidden)]
 impl From<Problem> for Error {
     fn from(problem: Problem) -> Self {
         let kind = match &problem {

@@ -58,6 +58,7 @@ pub(crate) fn still_connecting(address: Address) -> Error {
     Fault::Connecting { address }.into()
 }
 
+#[doc(hidden)]
 impl From<Fault> for Error {
     fn from(fault: Fault) -> Self {
         Error::new(fault.kind(), fault)

@@ -45,6 +45,9 @@ impl ProducerBuilder {
     }
 
     /// Builds the producer and gets its producer id, so that an unreachable cluster or a missing right shows here.
+    ///
+    /// Settings that are out of range or contradict each other are an error of kind `InvalidInput`. Cancelling leaves
+    /// nothing behind.
     pub async fn build(self) -> Result<Producer> {
         let identity = if self.is_idempotent()? { Some(new_identity(self.client.clone()).await?) } else { None };
         self.start(identity)

@@ -80,6 +80,9 @@ impl Producer {
     }
 
     /// Stops this producer and its clones from taking records, and then [`flush`](Self::flush)es.
+    ///
+    /// The errors are those of [`flush`](Self::flush). Cancelling stops no record, but nobody learns whether they
+    /// arrived.
     pub async fn close(self) -> Result<()> {
         self.inlet.seal();
         self.inlet.flush().await

@@ -9,7 +9,8 @@ use crate::cluster::Topic;
 /// A record to send. It borrows its bytes, which are copied once, straight into a batch.
 ///
 /// ```
-/// use fencepost_client::{Header, Record};
+/// # use fencepost_client as fencepost;
+/// use fencepost::{Header, Record};
 ///
 /// let headers = [Header::new("trace", b"4bf92f")];
 /// let payment = Record::new(r#"{"cents":1250}"#).key("account-7").headers(&headers);

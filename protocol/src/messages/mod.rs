@@ -10,6 +10,8 @@ pub mod add_offsets_to_txn;
 pub mod add_partitions_to_txn;
 pub mod api_versions;
 pub mod consumer_group_heartbeat;
+// No request or response: the other crates of the workspace read it.
+#[doc(hidden)]
 pub mod consumer_protocol;
 pub mod create_partitions;
 pub mod create_topics;

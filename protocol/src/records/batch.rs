@@ -84,6 +84,7 @@ pub struct RawBatch {
     bytes: Bytes,
 }
 
+// The embedded broker hands these to users, so the methods that lead on to the codec are hidden.
 impl RawBatch {
     /// The first offset that the batch spans. Compaction may have removed that record.
     #[inline]
@@ -158,12 +159,14 @@ impl RawBatch {
     }
 
     /// The codec of the payload, whether or not this build has it.
+    #[doc(hidden)]
     pub fn compression(&self) -> Result<Compression, RecordError> {
         Compression::from_id(layout::attributes(&self.bytes) & layout::CODEC_BITS)
             .ok_or_else(|| RecordError::malformed(self.base_offset(), "its compression codec is unknown"))
     }
 
     /// Checks everything but the base offset and the leader epoch against the checksum.
+    #[doc(hidden)]
     pub fn verify_crc(&self) -> Result<(), RecordError> {
         let stored = u32::from_be_bytes(layout::CRC.get(&self.bytes));
         let computed = layout::checksum(&self.bytes);
@@ -187,12 +190,14 @@ impl RawBatch {
 
     /// The end of a transaction that this batch records. It is `None` for users' records, for other kinds of control
     /// record, and for a marker that compaction has emptied. A control batch must pass its CRC to be believed.
+    #[doc(hidden)]
     pub fn marker(&self) -> Result<Option<Marker>, RecordError> {
         Marker::read(self)
     }
 
     /// Reads the records from this batch's [`payload`](Self::payload), which the caller has decompressed if need be.
     #[inline]
+    #[doc(hidden)]
     pub fn records<'a>(&self, payload: &'a [u8]) -> Records<'a> {
         Records::new(self, payload)
     }

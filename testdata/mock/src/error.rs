@@ -1,12 +1,27 @@
 //! Why the broker could not start, or do what a test asked.
 
-use std::io;
+use std::{fmt, io};
 
 use snafu::Snafu;
 
 /// Why the broker could not start, or do what a test asked. The message says how to put it right.
-#[derive(Debug, Snafu)]
+#[derive(Debug)]
 pub struct Error(Cause);
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+impl std::error::Error for Error {}
+
+#[doc(hidden)]
+impl From<Cause> for Error {
+    fn from(cause: Cause) -> Self {
+        Self(cause)
+    }
+}
 
 #[derive(Debug, Snafu)]
 pub(crate) enum Cause {

@@ -9,9 +9,9 @@
 //! Any Kafka client can use it, in this process or another.
 //!
 //! ```
-//! use fencepost_client::{Client, Record};
+//! # mod fencepost { pub use {fencepost_client::*, fencepost_txn::*}; }
+//! use fencepost::{Client, Record, TransactionalProducer};
 //! use fencepost_mock::Broker;
-//! use fencepost_txn::TransactionalProducer;
 //!
 //! # #[tokio::main(flavor = "current_thread")]
 //! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
@@ -34,9 +34,9 @@
 //! a timeout costs nothing to wait for, and the same requests at the same times get the same answers.
 //!
 //! ```
-//! use fencepost_client::{Client, Record};
+//! # mod fencepost { pub use {fencepost_client::*, fencepost_txn::*}; }
+//! use fencepost::{Client, Record, TransactionalProducer};
 //! use fencepost_mock::{ApiKey, Broker, Fault};
-//! use fencepost_txn::TransactionalProducer;
 //!
 //! # #[tokio::main(flavor = "current_thread", start_paused = true)]
 //! # async fn main() -> Result<(), Box<dyn std::error::Error>> {

@@ -49,6 +49,24 @@ use crate::coordinator::Line;
 /// prepared.commit().await?;
 /// # Ok(()) }
 /// ```
+///
+/// # From many tasks
+///
+/// Tasks that write one transaction together each take a [`TransactionWriter`]. Tasks with transactions of their own
+/// take turns, since [`begin`](Self::begin) does not wait for a transaction that is open. To run several at once, keep
+/// a pool of producers with an id for each; they share the client's connections.
+///
+/// ```no_run
+/// # use fencepost_client::{Record, Result};
+/// # use fencepost_txn::TransactionalProducer;
+/// async fn transfer(producer: &tokio::sync::Mutex<TransactionalProducer>) -> Result<()> {
+///     let producer = producer.lock().await;
+///     let txn = producer.begin().await?;
+///     txn.enqueue("ledger", Record::new("-1250").key("account-7")).await?;
+///     txn.enqueue("ledger", Record::new("+1250").key("account-8")).await?;
+///     txn.commit().await
+/// }
+/// ```
 #[derive(Debug)]
 pub struct TransactionalProducer {
     mailbox: Mailbox,
@@ -93,6 +111,8 @@ impl TransactionalProducer {
     ///
     /// A prepared transaction stays open. Dropping the producer does the same in the background, for as long as the
     /// runtime lives; what is left open then holds readers back until the broker's timeout.
+    ///
+    /// Cancelling is as dropping it.
     pub async fn close(self) -> Result<()> {
         self.mailbox.ask(|deadline, reply| Command::Close { deadline, reply }).await
     }

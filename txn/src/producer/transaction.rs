@@ -154,7 +154,24 @@ async fn decided(answer: Answer<()>) -> Result<()> {
 
 /// Sends to one transaction from any task, from [`Transaction::writer`].
 ///
-/// A send that races with the transaction's end is part of it or fails. It never lands in the next one.
+/// A send that races with the transaction's end is part of it or fails. It never lands in the next one. The
+/// commit does not wait for the writers, so wait for their tasks first:
+///
+/// ```no_run
+/// # use fencepost_client::Record;
+/// # async fn run(producer: fencepost_txn::TransactionalProducer) -> Result<(), Box<dyn std::error::Error>> {
+/// let txn = producer.begin().await?;
+/// let mut tasks = tokio::task::JoinSet::new();
+/// for account in ["account-7", "account-8"] {
+///     let writer = txn.writer();
+///     tasks.spawn(async move { writer.enqueue("statements", Record::new("closed").key(account)).await });
+/// }
+/// while let Some(sent) = tasks.join_next().await {
+///     sent??;
+/// }
+/// txn.commit().await?;
+/// # Ok(()) }
+/// ```
 #[derive(Clone, Debug)]
 pub struct TransactionWriter {
     inlet: Inlet,

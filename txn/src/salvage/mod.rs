@@ -39,7 +39,8 @@ const ASSUMED_RETENTION: Duration = Duration::from_secs(24 * 3600);
 ///
 /// ```no_run
 /// # async fn run(client: fencepost_client::Client, token: fencepost_txn::Token) -> fencepost_client::Result<()> {
-/// let how = fencepost_txn::salvage(&client, &token).await?;
+/// # use fencepost_txn as fencepost;
+/// let how = fencepost::salvage(&client, &token).await?;
 /// println!("{} records are visible: {how}", token.record_count());
 /// # Ok(()) }
 /// ```

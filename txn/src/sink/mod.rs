@@ -126,6 +126,8 @@ impl CheckpointSink {
     }
 
     /// A handle with every way to send, from any task, that is good until the next snapshot.
+    ///
+    /// It begins the checkpoint's transaction if need be, and a failure of that breaks the sink. It is safe to cancel.
     pub async fn writer(&mut self) -> Result<TransactionWriter> {
         self.check()?;
         if self.writing.is_none() {
@@ -223,6 +225,8 @@ impl CheckpointSink {
     }
 
     /// Aborts what was sent since the last snapshot, and waits for the commits under way. Prepared transactions stay.
+    ///
+    /// If it fails or is cancelled, the next run's recovery finishes those commits.
     pub async fn close(mut self) -> Result<()> {
         let aborted = match self.writing.take() {
             Some((_, txn)) => txn.abort().await,

@@ -183,6 +183,8 @@ impl SourceWriter {
 
     /// Drops the records and positions since the last commit. The caller then reads its source again from the
     /// positions.
+    ///
+    /// The abort goes on if the call is cancelled.
     pub async fn abort(&mut self) -> Result<()> {
         self.trouble.take_if(|trouble| !is_lasting(trouble));
         self.check()?;
@@ -199,6 +201,8 @@ impl SourceWriter {
     }
 
     /// Aborts what is not committed, and waits until readers can see what is.
+    ///
+    /// Cancelling is as dropping the writer, which queues the abort.
     pub async fn close(mut self) -> Result<()> {
         drop(self.txn.take());
         self.producer.wait_for_markers().await.and(self.producer.close().await)

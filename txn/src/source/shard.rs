@@ -135,6 +135,8 @@ impl SequencedShard {
     }
 
     /// Commits the records written so far, and returns how many that was. Early ones go on waiting.
+    ///
+    /// It fails and is cancelled as [`SourceWriter::commit`] is.
     pub async fn commit(&mut self) -> Result<u64> {
         self.note_position().await?;
         let records = self.writer.commit().await?;
@@ -143,6 +145,8 @@ impl SequencedShard {
     }
 
     /// Drops the records written since the last commit, and the early ones. All must be offered again.
+    ///
+    /// It fails and is cancelled as [`SourceWriter::abort`] is.
     pub async fn abort(&mut self) -> Result<()> {
         (self.next, self.early, self.early_bytes) = (self.committed, BTreeMap::new(), 0);
         self.writer.abort().await

@@ -36,6 +36,7 @@ pub(crate) enum Unreadable {
     TooLong { format: &'static Format },
 }
 
+#[doc(hidden)]
 impl From<Unreadable> for Error {
     fn from(unreadable: Unreadable) -> Self {
         Error::new(ErrorKind::InvalidToken, unreadable)

@@ -19,6 +19,7 @@ pub(super) enum Unusable {
     Refused { advice: &'static str },
 }
 
+#[doc(hidden)]
 impl From<Unusable> for Error {
     fn from(problem: Unusable) -> Self {
         let kind = match problem {

@@ -229,7 +229,8 @@ macro_rules! sending_methods {
     () => {
         /// Copies a record into its batch, waiting for room if need be, and returns the broker's answer as a future.
         ///
-        /// An error means that the record was not taken. Cancelling takes nothing either.
+        /// An error means that the record was not taken: it is `TooLarge`, its topic or partition is an `UnknownTopic`,
+        /// no room came before the `Timeout`, or the producer or transaction is over. Cancelling takes nothing either.
         #[inline]
         pub async fn send<'t>(
             &self,
@@ -278,7 +279,8 @@ macro_rules! sending_methods {
         /// Sends what lingers, and waits until every record taken so far is stored or has failed.
         ///
         /// In a transaction it fails if any record has. Outside one it fails for the records whose error neither a
-        /// delivery nor an earlier flush has returned. It ends within the delivery timeout.
+        /// delivery nor an earlier flush has returned. It ends within the delivery timeout. Cancelling stops
+        /// no record.
         pub async fn flush(&self) -> $crate::Result<()> {
             self.inlet().flush().await
         }

@@ -27,7 +27,8 @@ use oauth::Tokens;
 /// ```
 /// use std::time::Duration;
 ///
-/// use fencepost_client::{OAuthToken, Sasl};
+/// # use fencepost_client as fencepost;
+/// use fencepost::{OAuthToken, Sasl};
 ///
 /// let by_password = Sasl::scram_sha_512("billing", "secret");
 /// let by_token = Sasl::oauth_bearer(|| async {

@@ -28,7 +28,8 @@ use super::Secret;
 /// PKCS12, JKS and encrypted PEM.
 ///
 /// ```
-/// use fencepost_client::Tls;
+/// # use fencepost_client as fencepost;
+/// use fencepost::Tls;
 ///
 /// let public = Tls::new();
 /// let mutual = Tls::new().trust_file("ca.crt").identity_file("client.crt").identity_file("client.key");

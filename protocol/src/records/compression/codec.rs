@@ -3,8 +3,6 @@
 use std::fmt;
 use std::str::FromStr;
 
-use snafu::Snafu;
-
 /// How a batch's records are compressed. It prints and parses as Kafka's `compression.type`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -72,8 +70,15 @@ impl FromStr for Compression {
 }
 
 /// A name that is not a [`Compression`]'s.
-#[derive(Clone, Debug, PartialEq, Eq, Snafu)]
-#[snafu(display("unknown compression {name:?}; use none, gzip, snappy, lz4 or zstd"))]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct UnknownCompression {
     name: String,
 }
+
+impl fmt::Display for UnknownCompression {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "unknown compression {:?}; use none, gzip, snappy, lz4 or zstd", self.name)
+    }
+}
+
+impl std::error::Error for UnknownCompression {}

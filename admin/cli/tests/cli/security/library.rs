@@ -6,10 +6,10 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
-use fencepost::protocol::{ApiKey, frame};
 use fencepost::{Client, Config, Consumer, ErrorKind, Isolation, OAuthToken, Producer, Record, Sasl, Tls};
 use fencepost::{Result, TransactionalProducer};
 use fencepost_harness::{SecuredCluster, eventually, patiently, unique};
+use fencepost_protocol::{ApiKey, frame};
 use rustls::pki_types::CertificateDer;
 use rustls::server::Acceptor;
 use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream, copy, duplex, split};
