@@ -69,7 +69,11 @@ impl Audit {
 
     /// Fails if there are too few markers for the transactions that were asked for.
     pub fn check_commits(&self, workload: &Workload) -> Result<()> {
-        let transactions = if workload.copy || workload.per_millisecond > 0 { 1 } else { self.records.div_ceil(workload.per_transaction) };
+        let transactions = if workload.copy || workload.per_millisecond > 0 {
+            1
+        } else {
+            self.records.div_ceil(workload.per_transaction)
+        };
         if self.commit_markers < transactions {
             return Err(format!("{transactions} transactions left only {} markers", self.commit_markers).into());
         }

@@ -60,7 +60,8 @@ impl<'a> Course<'a> {
 
     async fn write(&self, peer: Peer, topic: &str, warm_up: usize) -> Result<Figures> {
         let (workload, bootstrap) = (&self.workload, self.cluster.bootstrap());
-        let measurement = self.measure(peer, false, &self.cluster.entrance(workload.path).await, topic, warm_up).await?;
+        let measurement =
+            self.measure(peer, false, &self.cluster.entrance(workload.path).await, topic, warm_up).await?;
         let mut audit = Audit::default();
         log::read(&bootstrap, topic, workload.partitions, async |batch| audit.add(batch, workload.codec)).await?;
         let stored = audit.check_records(workload, self.corpus, warm_up)?;

@@ -3,7 +3,9 @@
 use std::ops::Range;
 use std::time::{Duration, Instant};
 
-use fencepost::{Client, Config, Consumer, Delivery, Error, Pipeline, Record, Topic, TransactionWriter, TransactionalProducer};
+use fencepost::{
+    Client, Config, Consumer, Delivery, Error, Pipeline, Record, Topic, TransactionWriter, TransactionalProducer,
+};
 use race_workload::{Corpus, Job, Result, Tally};
 use tokio::runtime::Builder;
 use tokio::sync::mpsc;
@@ -105,7 +107,13 @@ async fn write(txn: TransactionWriter, topic: Topic, corpus: Corpus, share: Rang
     Ok(())
 }
 
-async fn pace(job: &Job, producer: &TransactionalProducer, topic: &Topic, records: usize, tally: &mut Tally) -> Result<()> {
+async fn pace(
+    job: &Job,
+    producer: &TransactionalProducer,
+    topic: &Topic,
+    records: usize,
+    tally: &mut Tally,
+) -> Result<()> {
     let txn = producer.begin().await?;
     let (sent, mut waiting) = mpsc::unbounded_channel::<(Instant, Delivery)>();
     let sending = async {
