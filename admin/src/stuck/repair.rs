@@ -179,7 +179,14 @@ impl Admin {
                 };
             }
         }
-        let doubt = send(errand, &blocker, repair.commit).await?;
+        let doubt = match send(errand, &blocker, repair.commit).await {
+            Ok(doubt) => doubt,
+            // The owner's marker brings a newer coordinator epoch, for which this one is refused.
+            Err(refused) => {
+                let marker = log::marker_after(errand, &blocker).await.ok_or(refused)?;
+                return ended(repair, blocker, marker.is_commit);
+            }
+        };
 
         // A marker for the wrong producer is answered with success too, and the owner's own may have come first.
         // Only the log tells how the transaction has ended.

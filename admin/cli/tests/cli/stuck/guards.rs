@@ -165,8 +165,19 @@ async fn a_marker_is_sent_once_and_believed_only_when_the_transaction_is_gone() 
 #[fencepost_harness::test]
 async fn a_commit_that_overtakes_the_marker_is_never_reported_as_aborted() {
     let cluster = lax(Flavor::V1).await;
-    for (is_readable, code, outcome) in [(true, 3, "committed"), (false, 4, "unknown")] {
-        let ((topic, mut writer), proxy) = (hang(cluster).await, Proxy::start(cluster).await);
+    let cases = [(false, true, 3, "committed"), (true, true, 3, "committed"), (true, false, 4, "unknown")];
+    for (is_accepted, is_readable, code, outcome) in cases {
+        let (topic, proxy) = (cluster.topic(1).await, Proxy::start(cluster).await);
+        let mut writer = writer(cluster, &unique("billing")).await;
+        if is_accepted {
+            // This tells the partition the coordinator's epoch, so that the commit brings no newer one.
+            writer.add_partition(&topic, 0).await.unwrap();
+            writer.produce(&topic, 0, &["aborted"]).await.unwrap();
+            writer.end(3, false).await.unwrap();
+            assert!(cluster.committed_values(&topic).await.is_empty());
+        }
+        let start_offset = if is_accepted { "2" } else { "0" };
+        writer.produce(&topic, 0, &["hung"]).await.unwrap();
         let (marker, bootstrap) = (proxy.on::<WriteTxnMarkersRequest>().once().hold_request(), proxy.bootstrap());
         let owner = async {
             let held = marker.held().await;
@@ -175,7 +186,7 @@ async fn a_commit_that_overtakes_the_marker_is_never_reported_as_aborted() {
                 writer.produce(&topic, 0, &["more"]).await.unwrap();
             }
             writer.end(3, true).await.unwrap();
-            assert_eq!(cluster.committed_values(&topic).await[1], "hung");
+            assert_eq!(cluster.committed_values(&topic).await[0], "hung");
             // A fetch gives one batch, as on a busy partition, or nothing.
             if is_readable {
                 proxy.on::<FetchRequest>().rewrite_request(|fetch| fetch.max_bytes = 1);
@@ -184,7 +195,9 @@ async fn a_commit_that_overtakes_the_marker_is_never_reported_as_aborted() {
             }
             held.release().await;
         };
-        let ran = tokio::join!(abort(&bootstrap, &topic, &["--yes", "--json"]), owner).0;
+        let target =
+            ["abort", "--topic", &topic, "--partition", "0", "--start-offset", start_offset, "--yes", "--json"];
+        let ran = tokio::join!(run_at(&bootstrap, &target, ""), owner).0;
         assert_eq!(ran.exits(code).json()["outcome"], outcome);
     }
 }
