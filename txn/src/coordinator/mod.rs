@@ -25,6 +25,9 @@ use crate::Protocol;
 const FENCING: [ErrorCode; 3] =
     [ErrorCode::PRODUCER_FENCED, ErrorCode::INVALID_PRODUCER_EPOCH, ErrorCode::INVALID_PRODUCER_ID_MAPPING];
 
+/// At this epoch a coordinator has no next one, and answers an InitProducerId with a new producer id.
+pub(crate) const EXHAUSTED: i16 = i16::MAX - 1;
+
 #[derive(Debug, Snafu)]
 #[snafu(display("a transactional id has 1 to 32,767 bytes, and this one has {length}"))]
 struct BadId {
@@ -37,6 +40,12 @@ struct BadId {
      raise the level and restart that broker"
 ))]
 struct Downgraded;
+
+#[derive(Debug, Snafu)]
+#[snafu(display(
+    "the id is at its last epoch, and nothing tells whether this producer or a successor got it; init a new producer"
+))]
+struct LastEpochTaken;
 
 /// One transactional id's line to its coordinator.
 #[derive(Debug)]
@@ -145,6 +154,10 @@ impl Line {
         self.stray_init.fetch_or(call.unanswered(), Ordering::Relaxed);
         let response = response.map_err(|error| match error.code() {
             Some(ErrorCode::UNSUPPORTED_VERSION) => Error::new(ErrorKind::Unsupported, Downgraded).because(error),
+            // A coordinator at the exhausted epoch fails before it can tell a retry from a zombie's request.
+            Some(ErrorCode::UNKNOWN_SERVER_ERROR) if epoch == EXHAUSTED - 1 => {
+                Error::new(ErrorKind::Transaction, LastEpochTaken).because(error).classed(ErrorClass::Fenced)
+            }
             _ => fencing(error),
         })?;
         let identity = Identity { id: response.producer_id, epoch: response.producer_epoch };

@@ -3,10 +3,7 @@
 use fencepost_client::seam::Identity;
 
 use crate::Protocol;
-use crate::coordinator::{Described, Phase};
-
-/// At this epoch a coordinator has no next one, and answers an InitProducerId with a new producer id.
-const EXHAUSTED: i16 = i16::MAX - 1;
+use crate::coordinator::{Described, EXHAUSTED, Phase};
 
 /// The producer's identity, and whether anything else could still act under it.
 ///
