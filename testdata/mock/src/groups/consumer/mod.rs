@@ -28,6 +28,8 @@ type Shapes = BTreeMap<String, (Uuid, i32)>;
 
 pub(crate) struct ConsumerGroup {
     epoch: i32,
+    /// Kafka works out an epoch's targets at the first heartbeat in it.
+    assigned_epoch: i32,
     members: BTreeMap<String, Member>,
     shapes: Shapes,
 }
@@ -41,7 +43,7 @@ pub(crate) struct Scene<'a> {
 
 impl Default for ConsumerGroup {
     fn default() -> Self {
-        Self { epoch: 1, members: BTreeMap::new(), shapes: Shapes::new() }
+        Self { epoch: 1, assigned_epoch: 1, members: BTreeMap::new(), shapes: Shapes::new() }
     }
 }
 
@@ -70,6 +72,7 @@ impl ConsumerGroup {
         if self.survey(scene.topics) || changed || is_new {
             self.start_epoch();
         }
+        self.assigned_epoch = self.epoch;
 
         let others = self.members.iter().filter(|(other, _)| *other != id);
         let (held, epoch) = (others.flat_map(|(_, member)| member.held()).collect(), self.epoch);
@@ -121,6 +124,7 @@ impl ConsumerGroup {
         let settled = self.members.values().all(|member| member.is_settled(self.epoch));
         let state = match settled {
             _ if self.is_empty() => "Empty",
+            _ if self.assigned_epoch < self.epoch => "Assigning",
             true => "Stable",
             false => "Reconciling",
         };
@@ -155,13 +159,13 @@ impl ConsumerGroup {
             self.members.entry(id.into()).or_default().instance_id = instance_id.map(str::to_owned);
             return Ok(is_new);
         };
-        if old.epoch == AWAY {
-            let mut member = self.members.remove(&old_id.clone()).unwrap_or_default();
-            member.epoch = JOINING;
-            self.members.insert(id.into(), member);
-        } else if old_id != id {
+        // Kafka refuses even the holder itself, when it has missed the answer to its join.
+        if old.epoch != AWAY {
             return Err(ErrorCode::UNRELEASED_INSTANCE_ID);
         }
+        let mut member = self.members.remove(&old_id.clone()).unwrap_or_default();
+        member.epoch = JOINING;
+        self.members.insert(id.into(), member);
         Ok(false)
     }
 

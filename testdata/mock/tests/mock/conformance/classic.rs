@@ -17,6 +17,7 @@ struct Member {
     /// Its name is the metadata of its protocols.
     join: JoinGroupRequest,
     generation: i32,
+    protocol: Option<String>,
 }
 
 fn protocols(member: &'static str, names: &[&str]) -> Vec<JoinGroupRequestProtocol> {
@@ -27,7 +28,7 @@ impl Member {
     async fn new(probe: &Probe, group: &str, name: &'static str) -> Self {
         let join = JoinGroupRequest::default().group_id(group).session_timeout_ms(600_000).protocol_type("test");
         let join = join.rebalance_timeout_ms(600_000).protocols(protocols(name, &["x", "y"]));
-        Self { wire: Wire::connect(&probe.bootstrap).await, join, generation: -1 }
+        Self { wire: Wire::connect(&probe.bootstrap).await, join, generation: -1, protocol: None }
     }
 
     /// Gets an id first, if it needs one.
@@ -44,6 +45,7 @@ impl Member {
         let (_, response) = self.wire.receive::<JoinGroupRequest>(9).await.unwrap();
         note_join(probe, "join", &response);
         (self.join.member_id, self.generation) = (response.member_id, response.generation_id);
+        self.protocol = response.protocol_name;
     }
 
     async fn join(&mut self, probe: &mut Probe) {
@@ -57,7 +59,7 @@ impl Member {
             .map(|&(id, share)| SyncGroupRequestAssignment::default().member_id(id).assignment(Bytes::from(share)));
         let request = SyncGroupRequest::default().group_id(&self.join.group_id).member_id(&self.join.member_id);
         let request = request.generation_id(self.generation).group_instance_id(self.join.group_instance_id.clone());
-        request.assignments(shares.collect())
+        request.protocol_type("test".to_owned()).protocol_name(self.protocol.clone()).assignments(shares.collect())
     }
 
     async fn sync(&mut self, probe: &mut Probe, shares: &[(&str, &'static str)]) {
@@ -136,8 +138,10 @@ conform! {
         probe.note("the held sync", b.wire.receive::<SyncGroupRequest>(5).await.unwrap().1);
         b.join(probe).await;
         b.sync(probe, &[]).await;
-        let error = probe.wire.call(5, &b.sync_request(&[]).protocol_name("x".to_owned())).await.error;
-        probe.note("sync with another protocol", error);
+        for (version, protocol) in [(5, Some("x".to_owned())), (5, None), (4, None)] {
+            let error = probe.wire.call(version, &b.sync_request(&[]).protocol_name(protocol.clone())).await.error;
+            probe.note(format!("v{version} sync with the protocol {protocol:?}"), error);
+        }
 
         a.leave(probe.step("the leader leaves"), 5, &a.join.member_id).await;
         a.leave(probe, 5, &a.join.member_id).await;

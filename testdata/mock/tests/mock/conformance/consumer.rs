@@ -108,8 +108,8 @@ conform! {
     async fn a_static_member_keeps_its_partitions_while_it_is_away(probe) {
         let (topic, group) = (probe.known_topic(2).await, unique("group"));
         let life = |id| member(&group, id, &topic).instance_id("static".to_owned());
-        probe.beat(&life("a")).await;
-        let a = probe.step("a missed answer").beat(&life("a")).await;
+        let a = probe.beat(&life("a")).await;
+        probe.step("a missed answer").beat(&life("a")).await;
         probe.step("too early").beat(&life("b")).await;
         probe.step("away").beat(&a.clone().member_epoch(-2)).await;
         probe.beat(&a).await;
