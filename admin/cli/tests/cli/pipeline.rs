@@ -11,6 +11,7 @@ use fencepost_harness::java::{Isolation, JavaProducer, NewRecord};
 use fencepost_harness::{Cluster, Flavor, Proxy, eventually, on_every_broker, patiently, unique};
 use fencepost_protocol::ErrorCode;
 use fencepost_protocol::messages::end_txn::EndTxnRequest;
+use fencepost_protocol::messages::join_group::JoinGroupRequest;
 use fencepost_protocol::messages::sync_group::SyncGroupRequest;
 use fencepost_protocol::messages::txn_offset_commit::TxnOffsetCommitRequest;
 use tokio::sync::Notify;
@@ -175,6 +176,38 @@ on_every_broker! {
         assert_eq!(summary(job.spawn(job.pipeline(&cluster.bootstrap()).await)).await.records, 20);
         job.assert_each_once().await;
     }
+}
+
+#[fencepost_harness::test]
+async fn a_static_member_that_missed_a_generation_commits_nothing_that_it_read_before() {
+    let cluster = Cluster::shared(Flavor::V2).await;
+    let (job, proxy) = (Job::new(cluster, 2, 1).await, Proxy::start(cluster).await);
+    let member = async |bootstrap: String, instance: &str| {
+        job.pipeline(&bootstrap).await.consumer(|member| {
+            let member = member.assignors([Assignor::CooperativeSticky]).instance_id(instance);
+            member.max_poll_interval(Duration::from_secs(2))
+        })
+    };
+    let late = member(proxy.bootstrap(), "late").await.commit_interval(HOUR).until_end(false);
+    let mut other = None;
+    let stop = async {
+        let written = || async { cluster.read(&job.to, Isolation::ReadUncommitted).await.len() >= 20 };
+        eventually("a transaction with both partitions", written).await;
+        // The coordinator keeps the place of a static member whose join is late, and goes on with what it last said.
+        let join = proxy.on::<JoinGroupRequest>().once().hold_request();
+        other = Some(job.spawn(member(cluster.bootstrap(), "other").await));
+        let held = join.held().await;
+        let copied = || async { cluster.group_offsets(&job.group).await.values().any(|offset| *offset == 10) };
+        eventually("the other member to copy a partition", copied).await;
+        let ended = proxy.seen::<EndTxnRequest>().len();
+        held.release().await;
+        eventually("the transaction to end", || async { proxy.seen::<EndTxnRequest>().len() > ended }).await;
+    };
+    late.run_until([&job.from], stop, |batch, output| forward(batch, output, job.to.clone())).await.unwrap();
+
+    summary(job.spawn(member(cluster.bootstrap(), "late").await)).await;
+    summary(other.unwrap()).await;
+    job.assert_each_once().await;
 }
 
 #[fencepost_harness::test]

@@ -128,6 +128,11 @@ impl Classic {
             }
             code => return self.refused(seat, code),
         }
+        if self.missed_a_generation(seat, reply.generation_id) {
+            tracing::warn!(group = seat.group, "the group has had a generation without this member");
+            seat.lose();
+            return Ok(());
+        }
         let chosen = reply.protocol_name.clone().unwrap_or_default();
         let assignor = seat.settings.assignors.iter().copied().find(|assignor| assignor.name() == chosen);
         let assignor = assignor.ok_or_else(|| Unusable::Assignor { chosen: chosen.clone() })?;
@@ -140,6 +145,14 @@ impl Classic {
             self.sync(seat, Vec::new());
         }
         Ok(())
+    }
+
+    /// A static member whose join is late keeps its place, but the leader sees only what it owned at its join before. So
+    /// others may have read its partitions since, and the new generation would let it commit over them. Any other member
+    /// that is late is removed, and hears so.
+    fn missed_a_generation(&self, seat: &Seat, generation: i32) -> bool {
+        let skipped = self.generation.as_ref().is_some_and(|(last, _)| generation > last.saturating_add(1));
+        skipped && seat.settings.instance_id.is_some() && !seat.owned.is_empty()
     }
 
     pub(super) fn described(&mut self, seat: &mut Seat, catalog: Result<Catalog>) -> Result<()> {

@@ -117,3 +117,21 @@ fn after_a_session_of_silence_the_member_stays_out_until_the_user_knows() {
     bench.membership.released();
     assert!(joins(&bench.after(SECOND)));
 }
+
+#[test]
+fn a_static_member_that_skips_a_generation_loses_what_it_kept_and_gets_no_new_identity() {
+    for (instance_id, next, lost) in [(Some("i"), 3, true), (Some("i"), 2, false), (None, 3, false)] {
+        let mut bench = Bench::new(GroupProtocol::Classic);
+        bench.membership.seat.settings.instance_id = instance_id.map(str::to_owned);
+        bench.after(SECOND);
+        bench.generation(1, &[0, 1]);
+        bench.heartbeat(ErrorCode::NONE);
+        bench.after(3 * SECOND);
+        assert!(joins(&bench.heartbeat(ErrorCode::REBALANCE_IN_PROGRESS)));
+        let joined = JoinGroupResponse::default().generation_id(next).member_id("me").leader("other");
+        let actions = bench.answer(Answer::Joined(Ok(joined.protocol_name("cooperative-sticky".to_owned()))));
+        assert_eq!(matches!(actions[..], [Action::Forget, Action::Lose]), lost, "{actions:?}");
+        bench.membership.released();
+        assert_eq!(joins(&bench.after(SECOND)), lost);
+    }
+}
