@@ -19,6 +19,8 @@ pub(super) enum Fault {
     Advertised { source: Box<Fault> },
     #[snafu(display("lost the connection to {address}: {source}"))]
     Lost { address: Address, source: io::Error },
+    #[snafu(display("{source}; it never answered, so if it wants TLS, set security.protocol to SSL or SASL_SSL"))]
+    HungUp { source: Box<Fault> },
     #[snafu(display("{address} did not answer {api} within {after:.1?}"))]
     Silent { address: Address, api: ApiKey, after: Duration },
     #[snafu(display("no connection to {address} was made"))]
@@ -68,7 +70,7 @@ impl From<Fault> for Error {
 impl Fault {
     fn kind(&self) -> ErrorKind {
         match self {
-            Fault::Advertised { source } => source.kind(),
+            Fault::Advertised { source } | Fault::HungUp { source } => source.kind(),
             Fault::Encrypted { .. } => ErrorKind::Tls,
             Fault::Resolve { .. } => ErrorKind::Resolve,
             Fault::Connect { .. } | Fault::Connecting { .. } => ErrorKind::Connect,

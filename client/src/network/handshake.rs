@@ -71,6 +71,10 @@ async fn negotiate(line: &mut Line) -> Result<()> {
 fn explain(fault: Fault, network: &Network) -> Error {
     let explained = match (&fault, &network.security.tls) {
         (Fault::Lost { address, source }, Some(tls)) => tls.explain_early_loss(source, address, network),
+        // A server on OpenSSL sends no alert in answer to plain text.
+        (Fault::Lost { .. }, None) if !network.connected.load(Ordering::Relaxed) => {
+            return Fault::HungUp { source: fault.into() }.into();
+        }
         _ => None,
     };
     explained.unwrap_or_else(|| fault.into())

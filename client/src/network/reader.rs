@@ -84,7 +84,8 @@ impl<S: AsyncRead + Unpin> FrameReader<S> {
         }
         let address = self.address.clone();
         Err(match &prefix {
-            b"HTTP" => Fault::Foreign { address, protocol: "HTTP" },
+            // A server that finds no HTTP version in a request may send its error page with no status line.
+            b"HTTP" | b"<!DO" | b"<!do" | b"<HTM" | b"<htm" => Fault::Foreign { address, protocol: "HTTP" },
             b"SSH-" => Fault::Foreign { address, protocol: "SSH" },
             [0x15 | 0x16, 0x03, ..] => Fault::Encrypted { address },
             _ => Fault::Oversized { address, length, limit: self.limit },
@@ -173,8 +174,10 @@ mod tests {
 
     #[tokio::test]
     async fn other_servers_and_huge_lengths_are_named() {
-        let cases: [(&[u8], &str); 3] = [
+        let cases: [(&[u8], &str); 5] = [
             (b"HTTP/1.1 400", "in HTTP"),
+            (b"<!DOCTYPE HTML>", "in HTTP"),
+            (b"<html>", "in HTTP"),
             (b"\x15\x03\x03\x00\x02", "in TLS"),
             (b"\x80\0\0\0", "receive.message.max.bytes"),
         ];

@@ -94,6 +94,15 @@ async fn an_unreachable_broker_is_named_without_waiting_for_the_timeout() {
 }
 
 #[tokio::test]
+async fn a_server_that_hangs_up_on_plain_text_is_suspected_of_wanting_tls() {
+    let builder = Client::builder("kafka.test:9093").dialer(|_, _| async { Ok(tokio::io::duplex(1024).0) });
+    let error = builder.connect().await.unwrap_err();
+    assert_eq!((error.kind(), error.class()), (ErrorKind::Disconnected, ErrorClass::Retriable));
+    let text = error.to_string();
+    assert!(text.contains("kafka.test:9093") && text.contains("if it wants TLS, set security.protocol"), "{text}");
+}
+
+#[tokio::test]
 async fn a_name_without_an_address_is_named() {
     let builder = Client::builder("kafka.test:9092").resolver(|_, _| async { Ok(Vec::new()) });
     let error = builder.connect().await.unwrap_err();
