@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
-use fencepost_client::{Client, Consumer, Record, seam};
+use fencepost_client::{Client, Consumer, Event, GroupProtocol, Record, seam};
 use fencepost_harness::java::{self, CODECS, Isolation, JavaProducer, NewRecord};
-use fencepost_mock::{ApiKey, Broker, Fault, RawBatch};
+use fencepost_mock::{ApiKey, Broker, ErrorCode, Fault, RawBatch};
 use fencepost_txn::TransactionalProducer;
 use tokio::time::Instant;
 
@@ -84,5 +84,21 @@ async fn our_client_commits_through_faults_and_the_run_repeats_exactly() {
         let first = stormy_run(level).await;
         assert_ne!(first.0[0].producer_id(), first.0.last().unwrap().producer_id());
         assert_eq!(stormy_run(level).await, first);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_refused_heartbeat_costs_our_member_its_partitions_under_either_protocol() {
+    let protocols =
+        [(GroupProtocol::Classic, ApiKey::HEARTBEAT), (GroupProtocol::Consumer, ApiKey::CONSUMER_GROUP_HEARTBEAT)];
+    for (protocol, heartbeat) in protocols {
+        let broker = Broker::builder().topic("orders", 1).in_memory().unwrap();
+        let client = Client::builder(broker.bootstrap()).dialer(broker.dialer()).connect().await.unwrap();
+        let builder = Consumer::builder(&client).group("billing").group_protocol(protocol);
+        let mut member = builder.subscribe_matching(|name| name == "orders").await.unwrap();
+        assert!(matches!(member.next_event().await, Ok(Some(Event::Assigned(_)))));
+        broker.on(heartbeat).inject(Fault::Refuse(ErrorCode::UNKNOWN_MEMBER_ID));
+        assert!(matches!(member.next_event().await, Ok(Some(Event::Lost(_)))));
+        assert!(matches!(member.next_event().await, Ok(Some(Event::Assigned(_)))));
     }
 }
