@@ -9,6 +9,7 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use fencepost_client::Client;
 use fencepost_client::seam::repeatable;
+use fencepost_mock::{ApiKey, ErrorCode, Fault};
 use tokio::io::{AsyncRead, AsyncWrite, DuplexStream, ReadBuf};
 use tokio::time::{Instant, timeout};
 
@@ -16,9 +17,21 @@ use crate::world::{TIMEOUT, World};
 
 /// A client, and the switch that silences it.
 pub(crate) fn client(world: &World) -> (Client, Arc<AtomicBool>) {
+    named(world, "process")
+}
+
+/// A client that may read no log while the storm lasts, and so has only a coordinator's word to go by.
+pub(crate) fn blind_client(world: &World) -> Client {
+    let denied = Fault::Refuse(ErrorCode::TOPIC_AUTHORIZATION_FAILED);
+    world.broker.on(ApiKey::FETCH).client_id("blind").always().inject(denied);
+    named(world, "blind").0
+}
+
+fn named(world: &World, client_id: &str) -> (Client, Arc<AtomicBool>) {
     let (dead, dial) = (Arc::new(AtomicBool::new(false)), world.broker.dialer());
     let switch = dead.clone();
     let builder = Client::builder(world.broker.bootstrap())
+        .client_id(client_id)
         .timeout(TIMEOUT)
         .request_timeout(Duration::from_millis(world.pick(&[150, 600])))
         .dialer(move |host, port| {

@@ -34,6 +34,13 @@ pub(super) async fn use_token(world: &World, client: &Client, (unit, token): (Un
     }
 }
 
+/// Asks after the transaction, and changes nothing.
+pub(super) async fn ask_after(world: &World, client: &Client, (unit, token): (Unit, Token)) {
+    if let Ok(resolution) = world.timed("status", 1, resume(client, &token).status()).await {
+        note_outcome(world, unit, Some(resolution.outcome()), &resolution);
+    }
+}
+
 /// Notes what the live producer's commit said. Every class but `OutcomeUnknown` promises that it did not happen.
 pub(super) fn note_commit(world: &World, unit: Unit, result: &Result<()>) {
     match result {

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use fencepost_client::{Client, ErrorClass, Offsets, Record, Result};
 use fencepost_harness::history::Unit;
-use fencepost_txn::{Token, Transaction, TransactionWriter, TransactionalProducer};
+use fencepost_txn::{Protocol, Token, Transaction, TransactionWriter, TransactionalProducer};
 
-use super::tokens::{note_abort, note_commit, use_token};
+use super::tokens::{ask_after, note_abort, note_commit, use_token};
 use super::{TRANSACTION_TIMEOUT, calm};
 use crate::process::{self, supervise};
 use crate::world::{PARTITIONS, TIMEOUT, TOPIC, World};
@@ -23,7 +23,9 @@ struct Writer {
 pub(super) async fn run(world: Arc<World>, number: u64) -> Result<()> {
     let writer = Writer { world: world.clone(), number, tokens: Arc::default() };
     let bystander = tokio::spawn(writer.clone().replay_tokens());
+    let auditor = tokio::spawn(writer.clone().audit_tokens());
     supervise(&world, |client| writer.clone().incarnation(client)).await;
+    auditor.await.expect("the auditor does not panic");
     bystander.await.expect("the bystander does not panic");
     calm(&world).await;
 
@@ -70,6 +72,18 @@ impl Writer {
             self.world.pause(2048).await;
             if let Some(token) = self.some_token() {
                 use_token(&self.world, &client, token).await;
+            }
+        }
+    }
+
+    /// The logs would put right what a client makes of the coordinator's answer, so this one cannot read them. Under v1
+    /// that answer is not enough: a late request can open an ended epoch again.
+    async fn audit_tokens(self) {
+        let client = process::blind_client(&self.world);
+        while self.world.is_stormy() {
+            self.world.pause(2048).await;
+            if let Some(token) = self.some_token().filter(|(_, token)| token.protocol() == Protocol::V2) {
+                ask_after(&self.world, &client, token).await;
             }
         }
     }
