@@ -29,7 +29,8 @@ pub(super) fn id(source: &str, task: u32, count: u32) -> String {
 }
 
 pub(super) async fn fence_others(client: &Client, topic: &str, source: &str, count: u32) -> Result<()> {
-    let producer = Producer::builder(client).linger(Default::default()).build().await?;
+    let builder = Producer::builder(client).linger(Default::default()).delivery_timeout(client.settings().timeout);
+    let producer = builder.build().await?;
     let note = async |kind, count: u32, offset: i64| {
         let (key, value) = (key(kind, source, count), NOTE.seal(|out| out.put_i64(offset)));
         producer.send(topic, Record::new(&value).key(&key).partition(0)).await?.await

@@ -4,9 +4,11 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::time::Duration;
 
-use fencepost_client::{ErrorClass, ErrorKind, Record};
+use fencepost_client::{Client, ErrorClass, ErrorKind, Record};
 use fencepost_harness::{Cluster, Flavor, Proxy, on_every_broker, unique};
+use fencepost_mock::{ApiKey, Broker, Fault};
 use fencepost_protocol::ErrorCode;
+use fencepost_protocol::messages::create_topics::{CreatableTopic, CreatableTopicConfig, CreateTopicsRequest};
 use fencepost_protocol::messages::end_txn::EndTxnRequest;
 use fencepost_txn::{Boundary, PositionStore, SourceWriter};
 
@@ -170,4 +172,17 @@ async fn settings_that_would_lose_positions_are_refused() {
         assert!(builder.preflight(&[]).await[0].to_string().contains(words), "{words}");
         fails(builder.start().await, ErrorKind::InvalidInput, words);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_start_that_cannot_announce_itself_ends_by_the_clients_deadline() {
+    let broker = Broker::builder().in_memory().unwrap();
+    let client = Client::builder(broker.bootstrap()).dialer(broker.dialer()).timeout(Duration::from_secs(7));
+    let client = client.connect().await.unwrap();
+    let compacted = CreatableTopicConfig::default().name("cleanup.policy").value("compact".to_owned());
+    let topic = CreatableTopic::default().name("positions").num_partitions(1).replication_factor(1);
+    client.call(&CreateTopicsRequest::default().topics(vec![topic.configs(vec![compacted])])).await.unwrap();
+    broker.on(ApiKey::PRODUCE).always().inject(Fault::LoseRequest);
+    let started = SourceWriter::builder(&client, "ledger", PositionStore::topic("positions")).start().await;
+    fails(started, ErrorKind::Timeout, "7.0s");
 }
