@@ -26,6 +26,9 @@ use crate::runtime::lock;
 ///
 /// It is cheap to clone, and works on any thread and executor while another task waits in `recv`. That of an assigned
 /// consumer can still commit after the consumer is dropped.
+///
+/// Marking, seeking, pausing or resuming a partition that the consumer does not have is an error of kind
+/// `InvalidInput`. So is committing without a group.
 #[derive(Clone)]
 pub struct ConsumerHandle(pub(super) Arc<Shared>);
 

@@ -14,6 +14,9 @@ use crate::{BrokerBuilder, Error};
 
 /// A running cluster of one or more nodes. Dropping it closes its ports and ends its tasks.
 ///
+/// No method waits. One fails if it names a node, topic, partition or open transaction that is not there, gives work to
+/// a stopped node, or has a value that is out of range.
+///
 /// ```
 /// # #[tokio::main(flavor = "current_thread")]
 /// # async fn main() -> Result<(), fencepost_mock::Error> {

@@ -117,6 +117,8 @@ impl BrokerBuilder {
     }
 
     /// Starts the nodes on ports of 127.0.0.1. The present tokio runtime must have I/O and time enabled.
+    ///
+    /// It fails outside a runtime, if a port is taken, or if a setting or a topic is not valid.
     pub fn listen(self) -> Result<Broker, Error> {
         let runtime = self.check()?;
         let mut listeners = Vec::new();
@@ -137,6 +139,8 @@ impl BrokerBuilder {
 
     /// Starts the nodes with no socket, to be reached by [`Broker::dialer`] or [`Broker::connect`]. The present tokio
     /// runtime must have time enabled.
+    ///
+    /// It fails outside a runtime, or if a setting or a topic is not valid.
     pub fn in_memory(self) -> Result<Broker, Error> {
         let runtime = self.check()?;
         let first = if self.port == 0 { MEMORY_PORT } else { self.port };

@@ -4,6 +4,9 @@
 //! keeps everything in memory and has no security. Its answers are held to Apache Kafka's by a suite that sends the
 //! same requests to both.
 //!
+//! What these docs show is stable, as `fencepost`'s API is. Its answers may change where that brings them closer to
+//! Kafka's.
+//!
 //! # Over loopback
 //!
 //! Any Kafka client can use it, in this process or another.
