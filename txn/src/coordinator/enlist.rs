@@ -10,7 +10,7 @@ use fencepost_protocol::messages::txn_offset_commit::{
 };
 use tokio::time::Instant;
 
-use super::{Line, fencing};
+use super::{Described, Line, fencing};
 use crate::Protocol;
 
 /// The first TxnOffsetCommit version whose broker checks that the offsets belong to an open transaction.
@@ -66,6 +66,20 @@ impl Line {
                 }
                 Some(refusal) => self.retry_after(&mut call, self.route(), refusal).await.map_err(fencing)?,
             }
+        }
+    }
+
+    /// Opens a transaction of no partitions under v1. A refusal comes with a partition, so only the state shows one.
+    pub(crate) async fn open_empty(&self, identity: Identity, deadline: Instant) -> Result<()> {
+        let mut call = self.call(deadline);
+        loop {
+            self.add_partitions(identity, &[], deadline).await?;
+            let code = match self.describe(deadline).await? {
+                described if described.is_ongoing_at(identity) => return Ok(()),
+                Described::Found { identity: now, .. } if now == identity => ErrorCode::COORDINATOR_NOT_AVAILABLE,
+                _ => ErrorCode::PRODUCER_FENCED,
+            };
+            call.pause(self.route(), Error::refused(code)).await.map_err(fencing)?;
         }
     }
 

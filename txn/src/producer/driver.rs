@@ -235,7 +235,7 @@ impl Driver {
     /// Runs an empty transaction in the manner of v1. At level 0 a coordinator cannot store an id that is still marked
     /// as v2, and an InitProducerId would jam it until the broker restarts.
     async fn leave_v2(&mut self, deadline: Instant) -> Result<()> {
-        self.line.add_partitions(self.epoch.identity, &[], deadline).await?;
+        self.line.open_empty(self.epoch.identity, deadline).await?;
         let writer = (self.epoch.identity, Protocol::V1);
         self.line.end(writer, Decision::Abort, LEVEL_MAX_AGE, deadline).await.result.map(drop)
     }

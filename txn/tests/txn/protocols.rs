@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use fencepost_client::{ErrorClass, Outcome};
 use fencepost_harness::{Cluster, Flavor, RawProducer, eventually, on_every_broker, unique};
+use fencepost_protocol::messages::add_partitions_to_txn::AddPartitionsToTxnRequest;
 use fencepost_protocol::{ApiKey, ErrorCode};
 use fencepost_txn::{Protocol, resume, resume_by_id};
 use tokio::sync::{Mutex, MutexGuard, OnceCell};
@@ -154,6 +155,20 @@ async fn a_producer_follows_a_change_of_level_with_a_new_epoch() {
         commit_under(&stage, txn, protocol).await;
     }
     assert_eq!(cluster.committed_values(&stage.topic).await, ["2", "1", "2", "0"]);
+}
+
+#[fencepost_harness::test]
+async fn a_producer_leaves_v2_although_its_empty_transaction_is_refused_unseen() {
+    let cluster = private_cluster().await;
+    let stage = Stage::new(&cluster).await;
+    let producer = stage.producer().await;
+    stage.commit(&producer, &["2"]).await;
+    let refusal = stage.proxy.on::<AddPartitionsToTxnRequest>().once().answer(|_, _| Default::default());
+    cluster.set_transaction_version(0).await;
+    eventually("the producer to notice", || async { producer.begin().await.unwrap().protocol() == Protocol::V1 }).await;
+    stage.commit(&producer, &["0"]).await;
+    assert_eq!(cluster.committed_values(&stage.topic).await, ["2", "0"]);
+    assert_eq!(refusal.hits(), 1);
 }
 
 #[fencepost_harness::test]
