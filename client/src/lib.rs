@@ -49,7 +49,9 @@ pub mod seam {
     pub use crate::client::Internals;
     pub use crate::cluster::{Cluster, Leader, Round};
     pub use crate::config::configure_batching;
-    pub use crate::consumer::{EARLIEST, LATEST, fetch_partition, list_offsets, visible_offsets};
+    pub use crate::consumer::{
+        EARLIEST, LATEST, fetch_partition, group_reaches, list_offsets, mark_positions, readable_ends, visible_offsets,
+    };
     pub use crate::error::Compose;
     pub use crate::jobs::{Jobs, side_by_side};
     pub use crate::network::{Address, Connection, Link, Links, Pending, read_frames};

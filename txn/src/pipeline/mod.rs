@@ -4,13 +4,12 @@
 //! generation, and after any transaction that is not known to be committed the consumer goes back to them.
 
 mod causes;
-mod ends;
 mod run;
 
 use std::pin::pin;
 use std::time::Duration;
 
-use fencepost_client::seam::bounded;
+use fencepost_client::seam::{bounded, group_reaches};
 use fencepost_client::{Batch, Client, Consumer, ConsumerBuilder, Error, Result};
 
 use self::causes::is_passing;
@@ -149,7 +148,7 @@ impl Pipeline {
             tokio::select! {
                 biased;
                 _ = stop => Ok(Ending::Stopped),
-                reached = ends::reached(&self.client, &self.group, &ends), if self.until_end => {
+                reached = group_reaches(&self.client, &self.group, &ends), if self.until_end => {
                     reached.map(|()| Ending::Reached)
                 }
             }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use fencepost_client::seam::{Compose, Internals};
+use fencepost_client::seam::{Compose, Internals, mark_positions, readable_ends};
 use fencepost_client::{
     Batch, Consumer, Error, ErrorClass, ErrorKind, Event, GroupMember, Isolation, Offsets, Outcome, Result,
 };
@@ -10,7 +10,7 @@ use snafu::Snafu;
 use tokio::time::Instant;
 
 use super::causes::{for_good, is_passing, is_stale};
-use super::{Pipeline, PipelineSummary, ends};
+use super::{Pipeline, PipelineSummary};
 use crate::{Token, Transaction, TransactionWriter, TransactionalProducer, resume};
 
 /// After this many failures with no commit between them, the cause is not a passing one.
@@ -64,7 +64,11 @@ impl<'a> Run<'a> {
             topics.push(settings.client.topic(name).await?);
         }
         // The consumer finds its own ends later, so it never stops short of these.
-        let ends = if settings.until_end { ends::readable(&settings.client, &topics).await? } else { Offsets::new() };
+        let mut ends = Offsets::new();
+        if settings.until_end {
+            let deadline = Instant::now() + settings.client.settings().timeout;
+            ends = readable_ends(&settings.client, &topics, Isolation::ReadCommitted, deadline).await?;
+        }
         // Taking the id first aborts a predecessor's transaction, whose pending offsets would hold the consumer up.
         let producer = settings.producer.clone().init().await?;
         let consumer = settings.consumer.clone().group(&settings.group).isolation(Isolation::ReadCommitted);
@@ -137,17 +141,10 @@ impl<'a> Run<'a> {
         }))
     }
 
-    /// Commits positions that no batch accounts for: a start, or one behind markers and aborted records.
+    /// Commits positions that moved without input.
     async fn catch_up(&mut self) -> Result<()> {
         self.catch_up_at = Instant::now() + CATCH_UP;
-        let (marked, mut moved) = (self.consumer.marked(), false);
-        for (topic, partition) in self.consumer.partitions() {
-            let mark = marked.get(&topic, partition).map_or(-1, |mark| mark.next_offset());
-            if let Some(position) = self.consumer.position(&topic, partition).filter(|position| *position > mark) {
-                moved |= self.consumer.mark_offset(&topic, partition, position).is_ok();
-            }
-        }
-        if moved {
+        if mark_positions(&self.consumer) {
             self.begin().await?;
             self.commit().await?;
         }

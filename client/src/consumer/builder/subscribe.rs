@@ -7,11 +7,9 @@ use tokio::time::Instant;
 
 use super::{ConsumerBuilder, check_start};
 use crate::client::Internals;
-use crate::consumer::offsets::Offsets;
 use crate::consumer::problem::Problem;
-use crate::consumer::subscription::{Interest, Subscription, Topics};
-use crate::consumer::watermarks::{LATEST, list_offsets};
-use crate::consumer::{Consumer, committed};
+use crate::consumer::subscription::{Interest, Subscription};
+use crate::consumer::{Consumer, committed, readable_ends};
 use crate::error::{Compose, Error, Result};
 use crate::group::{Assignor, GroupProtocol};
 use crate::runtime::bounded;
@@ -105,21 +103,12 @@ impl ConsumerBuilder {
             return Err(Problem::NoTopics.into());
         }
         let topics = interest.resolve(&self.client).await?;
-        let ends = if self.until_end { Some(self.ends_of(&topics, deadline).await?) } else { None };
+        let mut ends = None;
+        if self.until_end {
+            let topics: Vec<_> = topics.values().cloned().collect();
+            ends = Some(readable_ends(&self.client, &topics, self.config.isolation, deadline).await?);
+        }
         let subscription = Subscription { group, settings: self.membership.clone(), interest, topics, ends };
         Ok(self.start_consumer(Some(coordinator), Vec::new(), Some(subscription)))
-    }
-
-    async fn ends_of(&self, topics: &Topics, deadline: Instant) -> Result<Offsets> {
-        let questions: Vec<_> = topics
-            .values()
-            .flat_map(|topic| (0..topic.partition_count()).map(move |partition| (topic, partition, LATEST)))
-            .collect();
-        let answers = list_offsets(&self.client, &questions, self.config.isolation, deadline).await?;
-        let mut ends = Offsets::new();
-        for ((topic, partition, _), end) in questions.into_iter().zip(answers) {
-            ends.insert(topic.name(), partition, end);
-        }
-        Ok(ends)
     }
 }

@@ -29,6 +29,19 @@ impl State {
         self.revision += 1;
     }
 
+    /// Marks each position that is ahead of its mark, and tells whether there was one.
+    pub(in crate::consumer) fn mark_positions(&mut self) -> bool {
+        let before = self.revision;
+        for slot in self.partitions.slots() {
+            let partition = &self.partitions[slot];
+            let is_ahead = |position: &i64| partition.mark.is_none_or(|(marked, _)| *position > marked);
+            if let Some(position) = partition.offset().filter(is_ahead) {
+                self.mark(slot, position, partition.epoch);
+            }
+        }
+        self.revision != before
+    }
+
     pub(in crate::consumer) fn marked(&self) -> Offsets {
         let mut offsets = Offsets::new();
         for partition in self.partitions.iter() {

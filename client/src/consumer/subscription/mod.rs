@@ -10,7 +10,8 @@ use fencepost_protocol::Uuid;
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
-pub(super) use topics::{Interest, Topics};
+pub(super) use topics::Interest;
+use topics::Topics;
 
 use super::handle::Shared;
 use super::offsets::Offsets;

@@ -4,17 +4,17 @@ use std::future::pending;
 use std::pin::pin;
 use std::time::Duration;
 
-use fencepost::{Batch, Client, Consumer, ConsumerBuilder, ErrorClass, Isolation};
-use tokio::task::JoinSet;
-use tokio::time::{MissedTickBehavior, interval, sleep};
+use fencepost::{Batch, Client, Consumer, ConsumerBuilder, Isolation, Offsets, Topic};
+use fencepost_client::seam::{Internals, group_reaches, mark_positions, readable_ends};
+use tokio::time::{Instant, MissedTickBehavior, interval, sleep};
 
 use super::{Consume, Obstacles, PATIENCE, print, say_what_is_held};
 use crate::commands::produce::interrupts::Interrupts;
 use crate::context::Context;
-use crate::failure::{Exit, Failure, Result};
+use crate::failure::{Failure, Result};
 use crate::output;
 
-/// How often a member that waits for the end commits, and looks at the group's offsets.
+/// How often a member that waits for the end commits.
 const PACE: Duration = Duration::from_millis(100);
 
 impl Consume {
@@ -23,19 +23,19 @@ impl Consume {
         context: &Context<'_>,
         client: &Client,
         builder: ConsumerBuilder,
-        group: &str,
+        (group, topic): (&str, Topic),
     ) -> Result {
         let mut builder = builder.group(group).auto_commit(true).until_end(self.until_end);
-        let mut ends = Vec::new();
+        let mut ends = Offsets::new();
         if self.until_end {
             // The consumer finds its own ends later, so it never stops short of these.
-            ends = readable(client, &self.topic, self.isolation(&context.config)).await?;
+            let deadline = Instant::now() + client.settings().timeout;
+            ends = readable_ends(client, &[topic], self.isolation(&context.config), deadline).await?;
             builder = builder.auto_commit_interval(PACE);
         }
         let mut consumer = builder.subscribe([&self.topic]).await?;
         let mut interrupts = Interrupts::catch()?;
-        let end =
-            async { if self.until_end { reached(client, group, &self.topic, &ends).await } else { pending().await } };
+        let end = async { if self.until_end { group_reaches(client, group, &ends).await } else { pending().await } };
         let printed = match interrupts.during(self.print_share(context, &mut consumer, end)).await {
             Err(_) if !self.until_end && self.count.is_none() => Ok(()),
             printed => printed.flatten(),
@@ -53,7 +53,7 @@ impl Consume {
         &self,
         context: &Context<'_>,
         consumer: &mut Consumer,
-        end: impl Future<Output = Result>,
+        end: impl Future<Output = fencepost::Result<()>>,
     ) -> Result {
         let (mut left, mut obstacles, mut end) = (self.count.unwrap_or(u64::MAX), Obstacles::default(), pin!(end));
         let can_be_held = self.isolation(&context.config) == Isolation::ReadCommitted;
@@ -101,47 +101,4 @@ fn mark_first(consumer: &Consumer, batch: &Batch, count: u64) -> Result {
         None => consumer.mark(batch),
     }
     Ok(())
-}
-
-/// Marks positions that no batch accounts for: a start, or one behind markers and aborted records.
-fn mark_positions(consumer: &Consumer) {
-    let marked = consumer.marked();
-    for (topic, partition) in consumer.partitions() {
-        let mark = marked.get(&topic, partition).map_or(-1, |mark| mark.next_offset());
-        if let Some(position) = consumer.position(&topic, partition).filter(|position| *position > mark) {
-            // It fails only for a partition that has just been given up.
-            consumer.mark_offset(&topic, partition, position).ok();
-        }
-    }
-}
-
-/// Each partition, and where it ends.
-async fn readable(client: &Client, topic: &str, isolation: Isolation) -> Result<Vec<(i32, i64)>> {
-    let mut asking = JoinSet::new();
-    for partition in 0..client.topic(topic).await?.partition_count() {
-        let (client, topic) = (client.clone(), topic.to_owned());
-        asking.spawn(async move {
-            let marks = client.watermarks(&topic, partition).await?;
-            Ok((partition, if isolation == Isolation::ReadCommitted { marks.last_stable() } else { marks.high() }))
-        });
-    }
-    asking.join_all().await.into_iter().collect()
-}
-
-/// Waits until the group has committed these offsets, or later ones.
-async fn reached(client: &Client, group: &str, topic: &str, ends: &[(i32, i64)]) -> Result {
-    loop {
-        match client.committed_offsets(group).await {
-            Ok(committed) => {
-                let offset = |partition| committed.get(topic, partition).map_or(0, |offset| offset.next_offset());
-                if ends.iter().all(|(partition, end)| offset(*partition) >= *end) {
-                    return Ok(());
-                }
-            }
-            // A slow reader of the output can use up the deadline. An outage shows in the consumer.
-            Err(error) if error.class() == ErrorClass::Retriable => {}
-            Err(error) => return Err(Failure::new(Exit::Failed, error.to_string())),
-        }
-        sleep(PACE).await;
-    }
 }

@@ -67,16 +67,16 @@ struct Obstacles {
 impl Consume {
     pub(super) async fn run(self, context: &Context<'_>) -> Result {
         let client = context.connect().await?;
-        context.topic(&client, &self.topic).await?;
+        let topic = context.topic(&client, &self.topic).await?;
         let isolation = self.isolation(&context.config);
         let mut builder = Consumer::builder(&client).config(&context.config).isolation(isolation);
         if let Some(group) = &self.group {
-            return self.in_group(context, &client, builder, group).await;
+            return self.in_group(context, &client, builder, (group, topic)).await;
         }
         if self.offset.is_some() {
             builder = builder.on_out_of_range(OutOfRange::Fail);
         }
-        let topic = self.topic.as_str();
+        let topic = topic.name();
         let assignment = self.partition.map_or(Assignment::topic(topic), |index| Assignment::partition(topic, index));
         let assignment = assignment.start(self.offset.unwrap_or_default());
         let mut consumer = builder.until_end(self.until_end).assign([assignment]).await?;
