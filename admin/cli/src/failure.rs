@@ -2,6 +2,8 @@
 
 use fencepost::{Error, ErrorClass, ErrorKind, Outcome};
 
+use crate::output::{self, text};
+
 pub(crate) type Result<T = (), E = Failure> = std::result::Result<T, E>;
 
 /// The exit codes. Scripts depend on them.
@@ -43,8 +45,22 @@ pub(crate) fn all(mut failures: Vec<Failure>) -> Result {
     if failures.iter().any(|failure| failure.exit != last.exit) {
         last.exit = Exit::Failed;
     }
-    failures.iter().for_each(crate::output::report);
+    failures.iter().for_each(output::report);
     Err(last)
+}
+
+/// Fails, with every reason, if there are gaps in `what` was printed.
+pub(crate) fn incomplete(what: &str, gaps: &[Error]) -> Result {
+    const SHOWN: usize = 10;
+    if gaps.is_empty() {
+        return Ok(());
+    }
+    let mut failure = Failure::new(Exit::Failed, format!("the {what} is incomplete"));
+    failure.hints.extend(gaps.iter().take(SHOWN).map(Error::to_string));
+    if gaps.len() > SHOWN {
+        failure.hints.push(format!("and {}", text::count((gaps.len() - SHOWN) as u64, "more failure")));
+    }
+    Err(failure)
 }
 
 impl From<Error> for Failure {

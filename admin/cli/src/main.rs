@@ -7,6 +7,7 @@ mod commands;
 mod consent;
 mod context;
 mod failure;
+mod interrupts;
 mod oauth;
 mod output;
 mod record_json;

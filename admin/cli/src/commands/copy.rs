@@ -7,9 +7,9 @@ use clap::builder::NonEmptyStringValueParser;
 use fencepost::{Batch, Error, Pipeline, Record, Topic, TransactionWriter};
 use serde_json::json;
 
-use super::produce::interrupts::Interrupts;
 use crate::context::Context;
 use crate::failure::{Exit, Failure, Result};
+use crate::interrupts::Interrupts;
 use crate::output::text;
 
 pub(super) const EXAMPLES: &str = "\

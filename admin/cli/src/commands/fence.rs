@@ -8,10 +8,10 @@ use clap::{ArgGroup, Args};
 use fencepost::{Admin, ErrorKind, Fenced, TransactionDescription, TransactionFilter, TransactionState};
 use serde_json::{Value, json};
 
-use super::list::{fail_if_hopeless, incomplete};
+use super::list::fail_if_hopeless;
 use crate::consent::Consent;
 use crate::context::Context;
-use crate::failure::{self, Exit, Failure, Result};
+use crate::failure::{self, Exit, Failure, Result, incomplete};
 use crate::output::{self, BAD, DOUBTFUL, GOOD, Table, text, while_showing};
 
 pub(super) const EXAMPLES: &str = "\

@@ -9,8 +9,8 @@ use serde_json::{Value, json};
 
 use crate::arguments;
 use crate::context::Context;
-use crate::failure::{Exit, Failure, Result};
-use crate::output::{self, DOUBTFUL, Table, while_showing};
+use crate::failure::{Failure, Result, incomplete};
+use crate::output::{DOUBTFUL, Table, while_showing};
 
 pub(super) const EXAMPLES: &str = "\
 Examples:
@@ -71,20 +71,6 @@ pub(super) fn fail_if_hopeless(listed: &[ListedTransaction], gaps: &[Error]) -> 
         Some(gap) if gap.kind() == ErrorKind::InvalidInput => Err(gap.clone().into()),
         _ => Ok(()),
     }
-}
-
-/// Fails, with every reason, if there are gaps in `what` was printed.
-pub(super) fn incomplete(what: &str, gaps: &[Error]) -> Result {
-    const SHOWN: usize = 10;
-    if gaps.is_empty() {
-        return Ok(());
-    }
-    let mut failure = Failure::new(Exit::Failed, format!("the {what} is incomplete"));
-    failure.hints.extend(gaps.iter().take(SHOWN).map(Error::to_string));
-    if gaps.len() > SHOWN {
-        failure.hints.push(format!("and {}", output::text::count((gaps.len() - SHOWN) as u64, "more failure")));
-    }
-    Err(failure)
 }
 
 pub(super) fn style(state: &TransactionState) -> Style {

@@ -5,9 +5,8 @@ use clap::{Args, value_parser};
 use fencepost::Admin;
 use serde_json::json;
 
-use super::list::incomplete;
 use crate::context::Context;
-use crate::failure::{Exit, Failure, Result};
+use crate::failure::{Exit, Failure, Result, incomplete};
 use crate::output::{DOUBTFUL, Table, text, while_showing};
 
 pub(super) const EXAMPLES: &str = "Example:\n  fencepost describe-producers --topic orders --partition 0";

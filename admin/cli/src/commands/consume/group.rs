@@ -8,10 +8,11 @@ use fencepost::{Batch, Client, Consumer, ConsumerBuilder, Isolation, Offsets, To
 use fencepost_client::seam::{Internals, group_reaches, mark_positions, readable_ends};
 use tokio::time::{Instant, MissedTickBehavior, interval, sleep};
 
-use super::{Consume, Obstacles, PATIENCE, print, say_what_is_held};
-use crate::commands::produce::interrupts::Interrupts;
+use super::obstacles::{Obstacles, PATIENCE, say_what_is_held};
+use super::{Consume, print};
 use crate::context::Context;
 use crate::failure::{Failure, Result};
+use crate::interrupts::Interrupts;
 use crate::output;
 
 /// How often a member that waits for the end commits.

@@ -1,7 +1,6 @@
 //! `fencepost produce`.
 
 mod feed;
-pub(super) mod interrupts;
 mod lines;
 mod progress;
 mod resumable;
@@ -18,9 +17,9 @@ use serde_json::json;
 use crate::arguments;
 use crate::context::Context;
 use crate::failure::{Exit, Failure, Result};
+use crate::interrupts::Interrupts;
 use crate::output::{self, text};
 use feed::{Shape, Tally};
-use interrupts::Interrupts;
 use lines::Lines;
 
 pub(super) const EXAMPLES: &str = "\

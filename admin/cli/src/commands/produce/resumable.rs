@@ -7,11 +7,11 @@ use fencepost::{Client, ErrorKind, PositionStore, SourceWriter, Topic};
 use serde_json::json;
 
 use super::Produce;
-use super::interrupts::Interrupts;
 use super::lines::{self, Lines};
 use super::progress::Progress;
 use crate::context::Context;
 use crate::failure::{Exit, Failure, Result};
+use crate::interrupts::Interrupts;
 use crate::output::{self, text};
 
 /// The key of the position. It is part of the stored format.

@@ -10,11 +10,11 @@ use serde_json::json;
 
 use super::Produce;
 use super::feed::Tally;
-use super::interrupts::Interrupts;
 use super::lines::Lines;
 use crate::commands::resolution;
 use crate::context::Context;
 use crate::failure::{Exit, Failure, Result};
+use crate::interrupts::Interrupts;
 use crate::output::{self, text};
 use crate::token;
 

@@ -12,10 +12,9 @@ use fencepost::{Admin, Blocker, Diagnosis, Error, ErrorClass, Scan, Verdict};
 use serde_json::{Value, json};
 
 use super::describe::age;
-use super::list::incomplete;
 use crate::arguments;
 use crate::context::Context;
-use crate::failure::{Exit, Failure, Result};
+use crate::failure::{Exit, Failure, Result, incomplete};
 use crate::output::{self, STRONG, text, while_showing};
 
 pub(super) const EXAMPLES: &str = "\
