@@ -3,8 +3,7 @@
 use std::collections::BTreeMap;
 
 use fencepost_client::Result;
-use fencepost_client::seam::{Call, Compose, Route};
-use fencepost_protocol::messages::api_versions::ApiVersionsRequest;
+use fencepost_client::seam::{Call, Compose, Connection, Route};
 use fencepost_protocol::messages::metadata::{MetadataRequest, MetadataResponseBroker};
 
 use crate::Admin;
@@ -27,9 +26,7 @@ impl Admin {
         let describing = async {
             let mut call = Call::new(&self.client);
             let metadata = call.ask(Route::Any, &MetadataRequest::default(), |response| response.error).await?;
-            let request = ApiVersionsRequest::default()
-                .client_software_name("fencepost")
-                .client_software_version(env!("CARGO_PKG_VERSION"));
+            let request = Connection::api_versions_request();
             // Features come with version 3, and version 5 adds only a check of who is answering.
             let versions = call.versions(0..=4).ask(Route::Any, &request, |response| response.error).await?;
             let mut brokers: Vec<_> = metadata.brokers.into_iter().map(BrokerDescription).collect();

@@ -1,6 +1,7 @@
 //! The requests of one transactional id. Each is sent until it has an answer, and none decides what follows.
 
 mod enlist;
+mod fence;
 mod markers;
 
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -18,6 +19,7 @@ use tokio::time::Instant;
 use tracing::field::display;
 
 use self::enlist::Enlisted;
+pub(crate) use self::fence::fence;
 use self::markers::Pace;
 use crate::Protocol;
 

@@ -2,14 +2,13 @@
 
 use fencepost_client::seam::{Compose, EARLIEST, Identity, Internals, fetch_partition, list_offsets};
 use fencepost_client::{Client, Compression, Error, ErrorKind, Isolation, Record, Result, Topic};
-use fencepost_protocol::records::{Batches, Decompressor, RawBatch, RecordError};
+use fencepost_protocol::records::{Batches, Decompressor, RawBatch};
 use snafu::Snafu;
 use tokio::time::Instant;
 
-use crate::witness::POLLING;
+use crate::witness::{FETCH_BYTES, POLLING, damaged};
 use crate::{Token, TokenPartition, Transaction};
 
-const FETCH_BYTES: usize = 1 << 20;
 /// No producer of ours makes a larger batch.
 const LARGEST_BATCH: usize = 1 << 29;
 
@@ -142,9 +141,7 @@ impl<'a> Originals<'a> {
             )
             .await
             {
-                _ if topic.id().zip(self.written.topic_id()).is_some_and(|(now, then)| now != then) => {
-                    return Ok(false);
-                }
+                _ if self.written.was_replaced_by(topic) => return Ok(false),
                 Err(error) if error.kind() == ErrorKind::OffsetOutOfRange => {
                     let start = list_offsets(client, &[(topic, partition, EARLIEST)], isolation, deadline).await?[0];
                     return Ok(start > std::mem::replace(&mut self.position, start));
@@ -166,8 +163,4 @@ impl<'a> Originals<'a> {
         let operation = format!("read offset {} of partition {partition} of {:?}", self.position, topic.name());
         Err(Error::timed_out(client.settings().timeout, None).during(operation))
     }
-}
-
-fn damaged(cause: RecordError) -> Error {
-    Error::new(ErrorKind::Malformed, cause)
 }

@@ -1,7 +1,7 @@
 //! The two-phase sink of a stream engine with checkpoints.
 
 mod builder;
-pub(crate) mod ids;
+mod ids;
 mod recovery;
 mod slots;
 mod state;
@@ -20,6 +20,7 @@ pub use recovery::{OnAborted, Recovered};
 pub use state::SinkState;
 
 use self::slots::Slots;
+use crate::coordinator::fence;
 use crate::{Prepared, Token, Transaction, TransactionWriter, TransactionalProducer, resume};
 
 /// One worker's exactly-once sink, for an engine that takes checkpoints and restores the last durable one.
@@ -193,7 +194,7 @@ impl CheckpointSink {
         async move {
             allowed?;
             let open = ids::open_before(&client, &prefix, run).await?;
-            ids::fence(&client, &open).await.map(|()| open)
+            fence(&client, &open).await.map(|()| open)
         }
     }
 
@@ -213,11 +214,8 @@ impl CheckpointSink {
             allowed?;
             for run in runs.start..runs.end.min(ours) {
                 for worker in 0..workers {
-                    ids::fence(
-                        &client,
-                        &(0..slots).map(|slot| ids::id(&prefix, run, worker, slot)).collect::<Vec<_>>(),
-                    )
-                    .await?;
+                    fence(&client, &(0..slots).map(|slot| ids::id(&prefix, run, worker, slot)).collect::<Vec<_>>())
+                        .await?;
                 }
             }
             Ok(())

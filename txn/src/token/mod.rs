@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use fencepost_client::seam::Identity;
-use fencepost_client::{Error, Result};
+use fencepost_client::{Error, Result, Topic};
 use fencepost_protocol::Uuid;
 
 use self::binary::FORMAT;
@@ -152,6 +152,11 @@ impl TokenPartition {
     /// How many records.
     pub fn record_count(&self) -> u64 {
         self.records
+    }
+
+    /// Whether the name now belongs to another topic than the one written to.
+    pub(crate) fn was_replaced_by(&self, topic: &Topic) -> bool {
+        topic.id().zip(self.topic_id()).is_some_and(|(now, then)| now != then)
     }
 }
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 use fencepost_client::seam::{
     Backoff, Compose, EARLIEST, Identity, Internals, fetch_partition, list_offsets, side_by_side,
 };
-use fencepost_client::{Client, Error, ErrorKind, Isolation, Result, Topic};
+use fencepost_client::{Client, Error, ErrorKind, Isolation, Result};
 use fencepost_protocol::records::{Batches, RecordError};
 use tokio::time::Instant;
 
@@ -16,7 +16,7 @@ use crate::{Finding, PartitionFinding, Token, TokenPartition};
 
 /// How many partitions are read at once, and how much of each in one fetch.
 const WIDTH: usize = 16;
-const FETCH_BYTES: usize = 1 << 20;
+pub(crate) const FETCH_BYTES: usize = 1 << 20;
 /// The pauses between looks at something that a broker is about to do.
 pub(crate) const POLLING: Backoff = Backoff::new(Duration::from_millis(2), Duration::from_millis(250));
 
@@ -91,7 +91,7 @@ impl<'a> Reader<'a> {
         let (client, written) = (self.client, self.written);
         let Some(scan) = &mut self.scan else { return Ok(Finding::Gone) };
         let topic = client.topic(&written.topic).await?;
-        if is_another(&topic, written) {
+        if written.was_replaced_by(&topic) {
             client.refresh().await?;
         }
         let fetch = async |offset, bytes| {
@@ -102,7 +102,7 @@ impl<'a> Reader<'a> {
         loop {
             let (from, earlier_witness) = (scan.position, scan.witness);
             let data = match fetch(from, FETCH_BYTES).await {
-                _ if is_another(&topic, written) => return Ok(Finding::Gone),
+                _ if written.was_replaced_by(&topic) => return Ok(Finding::Gone),
                 Err(error) if error.kind() == ErrorKind::OffsetOutOfRange => {
                     let wanted = [(&topic, written.partition, EARLIEST)];
                     match scan.skip_to(list_offsets(client, &wanted, Isolation::ReadUncommitted, deadline).await?[0]) {
@@ -138,11 +138,6 @@ impl<'a> Reader<'a> {
     }
 }
 
-/// Whether the name now belongs to another topic than the one written to.
-fn is_another(topic: &Topic, written: &TokenPartition) -> bool {
-    topic.id().zip(written.topic_id()).is_some_and(|(now, then)| now != then)
-}
-
-fn damaged(cause: RecordError) -> Error {
+pub(crate) fn damaged(cause: RecordError) -> Error {
     Error::new(ErrorKind::Malformed, cause)
 }
