@@ -6,21 +6,21 @@ use std::pin::Pin;
 use std::task::Poll;
 
 /// A small set of futures, polled in the order added. Dropping it cancels them.
-pub struct Jobs<'a, T>(Vec<Pin<Box<dyn Future<Output = T> + Send + 'a>>>);
+pub(crate) struct Jobs<'a, T>(Vec<Pin<Box<dyn Future<Output = T> + Send + 'a>>>);
 
 impl<'a, T> Jobs<'a, T> {
     /// Adds a job, which starts at the next [`next`](Self::next).
-    pub fn push(&mut self, job: impl Future<Output = T> + Send + 'a) {
+    pub(crate) fn push(&mut self, job: impl Future<Output = T> + Send + 'a) {
         self.0.push(Box::pin(job));
     }
 
     /// Whether no job is running.
-    pub fn is_empty(&self) -> bool {
+    pub(crate) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
 
     /// The result of the next job to finish, or `None` if there is no job. Cancelling loses nothing.
-    pub async fn next(&mut self) -> Option<T> {
+    pub(crate) async fn next(&mut self) -> Option<T> {
         poll_fn(|context| {
             for index in 0..self.0.len() {
                 if let Poll::Ready(result) = self.0[index].as_mut().poll(context) {

@@ -47,21 +47,20 @@ pub mod seam {
     pub use crate::backoff::Backoff;
     pub use crate::builder::repeatable;
     pub use crate::client::Internals;
-    pub use crate::cluster::{Cluster, Leader, Round};
+    pub use crate::cluster::Cluster;
     pub use crate::config::configure_batching;
     pub use crate::consumer::{
         EARLIEST, LATEST, fetch_partition, group_reaches, list_offsets, mark_positions, readable_ends, visible_offsets,
     };
     pub use crate::error::Compose;
-    pub use crate::jobs::{Jobs, side_by_side};
+    pub use crate::jobs::side_by_side;
     pub use crate::network::{Address, Connection, Link, Links, Pending, read_frames};
     pub use crate::producer::{
         Admit, Engine, Errand, Hold, Identity, Inlet, Meter, Options, PartitionKey, Renew, Report, Session,
         StoredRecord, Written, is_usable,
     };
     pub use crate::routing::{Call, Coordinator, Route};
-    pub use crate::runtime::{Runtime, WallClock, alarm, bounded, lock, millis};
+    pub use crate::runtime::{Runtime, WallClock, bounded, lock, millis};
     pub use crate::security::parsers;
     pub use crate::settings::Settings;
-    pub use crate::watch::{Closed, Receiver};
 }

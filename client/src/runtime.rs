@@ -60,7 +60,10 @@ impl Runtime {
     }
 
     /// Runs long work off the runtime's threads.
-    pub fn offload<T: Send + 'static>(&self, work: impl FnOnce() -> T + Send + 'static) -> tokio::task::JoinHandle<T> {
+    pub(crate) fn offload<T: Send + 'static>(
+        &self,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> tokio::task::JoinHandle<T> {
         self.handle.spawn_blocking(work)
     }
 
@@ -125,7 +128,7 @@ pub fn millis(duration: Duration) -> i32 {
 }
 
 /// Sleeps until the deadline, or for ever without one. Only for tasks on the client's runtime.
-pub async fn alarm(deadline: Option<Instant>) {
+pub(crate) async fn alarm(deadline: Option<Instant>) {
     match deadline {
         Some(deadline) => tokio::time::sleep_until(deadline).await,
         None => std::future::pending().await,

@@ -17,7 +17,7 @@ struct Shared<T> {
 
 /// The other side is gone.
 #[derive(Debug)]
-pub struct Closed;
+pub(crate) struct Closed;
 
 #[derive(Debug)]
 pub(crate) struct Sender<T> {
@@ -27,7 +27,7 @@ pub(crate) struct Sender<T> {
 
 /// A view of the value, which remembers the last version that it saw.
 #[derive(Debug)]
-pub struct Receiver<T> {
+pub(crate) struct Receiver<T> {
     shared: Arc<Shared<T>>,
     seen: u64,
     _held: Arc<mpsc::Receiver<()>>,
@@ -78,18 +78,18 @@ impl<T> Drop for Sender<T> {
 
 impl<T> Receiver<T> {
     /// The value.
-    pub fn borrow(&self) -> RwLockReadGuard<'_, T> {
+    pub(crate) fn borrow(&self) -> RwLockReadGuard<'_, T> {
         self.shared.read()
     }
 
     /// The value, which then counts as seen.
-    pub fn borrow_and_update(&mut self) -> RwLockReadGuard<'_, T> {
+    pub(crate) fn borrow_and_update(&mut self) -> RwLockReadGuard<'_, T> {
         self.seen = self.shared.version.load(Ordering::SeqCst);
         self.shared.read()
     }
 
     /// Whether there is a value that was not seen. It fails once the sender is gone.
-    pub fn has_changed(&self) -> Result<bool, Closed> {
+    pub(crate) fn has_changed(&self) -> Result<bool, Closed> {
         if self.shared.closed.load(Ordering::SeqCst) {
             return Err(Closed);
         }
@@ -97,7 +97,7 @@ impl<T> Receiver<T> {
     }
 
     /// Waits for a value that was not seen, unless the sender goes first.
-    pub async fn changed(&mut self) -> Result<(), Closed> {
+    pub(crate) async fn changed(&mut self) -> Result<(), Closed> {
         loop {
             let changed = self.shared.changed.notified();
             let (closed, version) =
@@ -112,7 +112,7 @@ impl<T> Receiver<T> {
     }
 
     /// Waits until the value has been as `wanted`, unless the sender goes first.
-    pub async fn wait_for(&mut self, wanted: impl Fn(&T) -> bool) -> Result<RwLockReadGuard<'_, T>, Closed> {
+    pub(crate) async fn wait_for(&mut self, wanted: impl Fn(&T) -> bool) -> Result<RwLockReadGuard<'_, T>, Closed> {
         while !wanted(&self.borrow_and_update()) {
             self.changed().await?;
         }

@@ -13,7 +13,8 @@ use snafu::Snafu;
 use tokio::sync::Notify;
 use tokio::time::Instant;
 
-pub use topic::{Leader, Topic};
+pub(crate) use topic::Leader;
+pub use topic::Topic;
 
 use crate::error::{Compose, Error, ErrorClass, ErrorKind, Result};
 use crate::network::{Address, Network};
@@ -53,14 +54,14 @@ struct View {
 
 /// One finished attempt to refresh the view.
 #[derive(Clone, Debug, Default)]
-pub struct Round {
+pub(crate) struct Round {
     number: u64,
     failure: Option<Error>,
 }
 
 impl Round {
     /// The number that [`Cluster::request_refresh`] returned for it.
-    pub fn number(&self) -> u64 {
+    pub(crate) fn number(&self) -> u64 {
         self.number
     }
 }
@@ -103,7 +104,7 @@ impl Cluster {
     }
 
     /// The cluster's id, once a broker has given it.
-    pub fn id(&self) -> Option<String> {
+    pub(crate) fn id(&self) -> Option<String> {
         lock(&self.view).id.clone()
     }
 
@@ -119,7 +120,7 @@ impl Cluster {
     }
 
     /// A partition's leader and its address. The error is `Retriable` while another refresh may find one.
-    pub fn leader(&self, topic: &Topic, partition: i32) -> Result<(Leader, Address)> {
+    pub(crate) fn leader(&self, topic: &Topic, partition: i32) -> Result<(Leader, Address)> {
         let leader = topic.leader(partition)?;
         Ok((leader, self.broker(leader.node).map_err(|_| topic.leaderless(partition))?))
     }
@@ -154,7 +155,7 @@ impl Cluster {
     }
 
     /// Asks for a round that starts after this call, and returns its number. Requests that overlap share one.
-    pub fn request_refresh(&self) -> u64 {
+    pub(crate) fn request_refresh(&self) -> u64 {
         let mut view = lock(&self.view);
         view.wanted = view.started + 1;
         self.wake.notify_one();
@@ -162,7 +163,7 @@ impl Cluster {
     }
 
     /// Waits for a round that starts after this call. It has no deadline of its own.
-    pub async fn refresh(&self) -> Result<()> {
+    pub(crate) async fn refresh(&self) -> Result<()> {
         let wanted = self.request_refresh();
         let mut rounds = self.rounds.clone();
         let round = rounds.wait_for(|round| round.number >= wanted).await.map_err(|_| Error::closed("client"))?;
@@ -170,12 +171,12 @@ impl Cluster {
     }
 
     /// Changes after every round.
-    pub fn rounds(&self) -> watch::Receiver<Round> {
+    pub(crate) fn rounds(&self) -> watch::Receiver<Round> {
         self.rounds.clone()
     }
 
     /// Why the last round failed, if it did.
-    pub fn failure(&self) -> Option<Error> {
+    pub(crate) fn failure(&self) -> Option<Error> {
         self.rounds.borrow().failure.clone()
     }
 }

@@ -33,13 +33,13 @@ struct Shared {
 
 /// A partition's leader, as of one metadata reply.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Leader {
+pub(crate) struct Leader {
     /// The broker's id.
-    pub node: i32,
+    pub(crate) node: i32,
     /// The leader epoch, or -1.
-    pub epoch: i32,
+    pub(crate) epoch: i32,
     /// The topic's id, or zero where the cluster has none.
-    pub topic_id: Uuid,
+    pub(crate) topic_id: Uuid,
 }
 
 #[derive(Debug, Snafu)]

@@ -39,12 +39,12 @@ impl Connection {
     }
 
     /// Where it leads.
-    pub fn address(&self) -> &Address {
+    pub(crate) fn address(&self) -> &Address {
         &self.address
     }
 
     /// Whether it still takes requests.
-    pub fn is_open(&self) -> bool {
+    pub(crate) fn is_open(&self) -> bool {
         !self.queue.is_closed()
     }
 
@@ -135,7 +135,7 @@ pub struct Pending<T> {
 
 impl<T> Pending<T> {
     /// Gives up on the request, and tells whether it certainly never left.
-    pub fn withdraw(&self) -> bool {
+    pub(crate) fn withdraw(&self) -> bool {
         self.ticket.withdraw()
     }
 }

@@ -86,11 +86,6 @@ impl Broker {
         Ok(())
     }
 
-    /// Changes [`BrokerBuilder::verify_partitions`].
-    pub fn set_verify_partitions(&self, verify: bool) {
-        self.shared.change(|cluster| cluster.settings.verify_partitions = verify);
-    }
-
     /// Changes [`BrokerBuilder::marker_delay`], also for the transactions that are waiting now.
     pub fn set_marker_delay(&self, delay: Duration) {
         self.shared.change(|cluster| {

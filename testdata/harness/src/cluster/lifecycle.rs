@@ -11,7 +11,7 @@ impl Cluster {
     }
 
     /// Kills every node.
-    pub async fn kill_all(&self) {
+    async fn kill_all(&self) {
         for node in self.node_ids() {
             self.kill(node).await;
         }

@@ -78,8 +78,7 @@ impl<R: Request> HeldRequest<R> {
         self.try_release().await.unwrap_or_else(|error| panic!("the held {} got no answer: {error}", R::NAME))
     }
 
-    /// Like [`release`](Self::release), where the broker may be gone or the request has `acks=0`.
-    pub async fn try_release(self) -> io::Result<R::Response> {
+    async fn try_release(self) -> io::Result<R::Response> {
         let Parked { request, routes, client, .. } = self.parked;
         let mut upstream = Upstream::connect(&routes, request.node).await?;
         let reply = patiently(format!("an answer to the held {}", R::NAME), upstream.call(&request)).await?;
