@@ -53,6 +53,7 @@ pub mod seam {
         EARLIEST, LATEST, fetch_partition, group_reaches, list_offsets, mark_positions, readable_ends, visible_offsets,
     };
     pub use crate::error::Compose;
+    pub use crate::group::is_loss;
     pub use crate::jobs::side_by_side;
     pub use crate::network::{Address, Connection, Link, Links, Pending, read_frames};
     pub use crate::producer::{

@@ -8,6 +8,7 @@ mod consent;
 mod context;
 mod failure;
 mod interrupts;
+mod losses;
 mod oauth;
 mod output;
 mod record_json;

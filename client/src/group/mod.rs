@@ -9,6 +9,7 @@ use std::collections::BTreeSet;
 
 pub use assignor::Assignor;
 pub use member::GroupMember;
+pub use membership::is_loss;
 pub(crate) use membership::{Action, Answer, Catalog, Membership, Question, Shape};
 pub use settings::GroupProtocol;
 pub(crate) use settings::GroupSettings;

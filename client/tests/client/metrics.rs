@@ -99,7 +99,7 @@ async fn a_member_that_stops_reading_is_reported_without_anybody_calling_it() {
 
     let failure = next_failure(&mut failures).await;
     assert_eq!(failure.activity, Activity::Joining);
-    assert!(failure.error.to_string().contains(&group), "{failure:?}");
+    crate::consumer::assert_says(&failure.error, &[&group, "nothing was read for 1s", "max.poll.interval.ms"]);
 }
 
 #[tokio::test]

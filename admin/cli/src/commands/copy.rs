@@ -10,6 +10,7 @@ use serde_json::json;
 use crate::context::Context;
 use crate::failure::{Exit, Failure, Result};
 use crate::interrupts::Interrupts;
+use crate::losses::warn_of_losses;
 use crate::output::text;
 
 pub(super) const EXAMPLES: &str = "\
@@ -44,6 +45,7 @@ impl CopyTopic {
         let client = context.connect().await?;
         context.topic(&client, &from).await?;
         let target = context.topic(&client, &to).await?;
+        warn_of_losses(&client);
         let pipeline = Pipeline::new(&client, group, transactional_id)
             .consumer(|consumer| consumer.config(&context.config))
             .producer(|producer| producer.delivery_timeout(context.timeout()).config(&context.config))

@@ -1,6 +1,7 @@
 //! `fencepost consume --group`.
 
 use fencepost_harness::{Cluster, Flavor, on_every_broker, patiently, unique};
+use fencepost_mock::Broker;
 use tokio::io::{AsyncBufReadExt, BufReader};
 
 use crate::program::{command, feed, finish, run, signal};
@@ -51,4 +52,16 @@ async fn a_member_without_partitions_ends_when_the_group_has() {
     assert_eq!(patiently("a line", lines.next_line()).await.unwrap().unwrap(), "a");
     assert_eq!(run(cluster, &[&consume[..], &["--until-end"]].concat()).await.exits(0).stdout, "");
     assert_eq!(cluster.group_offsets(&group).await[&(topic.clone(), 0)], 2);
+}
+
+#[tokio::test]
+async fn a_member_that_keeps_leaving_its_group_says_why() {
+    let broker = Broker::builder().topic("orders", 1).topic("archive", 1).listen().unwrap();
+    let hasty = ["--group", "audit", "-X", "max.poll.interval.ms=1"];
+    for reader in [&["consume", "orders"][..], &["copy", "orders", "archive", "--transactional-id", "archiving"]] {
+        let mut child = command(&broker.bootstrap(), &[reader, &hasty].concat()).spawn().unwrap();
+        let mut lines = BufReader::new(child.stderr.take().unwrap()).lines();
+        let warning = patiently("a warning", lines.next_line()).await.unwrap().unwrap();
+        assert!(warning.starts_with("warning: ") && warning.contains("raise max.poll.interval.ms"), "{warning}");
+    }
 }

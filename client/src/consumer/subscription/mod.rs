@@ -15,10 +15,9 @@ use topics::Topics;
 
 use super::handle::Shared;
 use super::offsets::Offsets;
-use super::problem::Problem;
 use super::state::{Change, Handover, Partition};
 use crate::client::Internals;
-use crate::error::{Compose, Error, Result};
+use crate::error::{Compose, Error, ErrorKind, Result};
 use crate::failures::Activity;
 use crate::group::{Action, Answer, GroupSettings, Membership, Partitions};
 use crate::jobs::Jobs;
@@ -72,7 +71,7 @@ pub(super) fn start(shared: &Arc<Shared>, subscription: Subscription, farewell: 
         };
         member.handover(|handover| handover.push(Change::Lose));
         let deadline = farewell.as_ref().map_or(Instant::now() + PARTING, |(deadline, _)| *deadline);
-        let left = match membership.leave() {
+        let left = match membership.leave(None) {
             Some(question) => Some(member.line.ask(question, Some(deadline)).await),
             None => None,
         };
@@ -103,8 +102,10 @@ impl Member {
                         tracing::info!(?partitions, "the group takes partitions back");
                         self.hand(Change::Revoke(partitions));
                     }
-                    Action::Lose => {
-                        self.reported("the partitions are lost", Problem::Lost.into());
+                    Action::Lose(cause) => {
+                        if let Some(cause) = cause {
+                            self.reported("the partitions are lost", Error::new(ErrorKind::Broker, cause));
+                        }
                         self.hand(Change::Lose);
                     }
                     Action::Report(error) => {

@@ -22,7 +22,7 @@ use fencepost_protocol::{ErrorCode, Uuid};
 use tokio::time::Instant;
 
 use super::leader::{Election, by_topic, flatten};
-use super::problem::{Unusable, refusal};
+use super::problem::{Loss, Unusable, refusal};
 use super::seat::{Handover, Seat};
 use super::{Action, Catalog, Question};
 use crate::error::Result;
@@ -101,7 +101,7 @@ impl Classic {
         let protocols = match seat.settings.assignors.iter().map(protocol).collect() {
             Ok(protocols) => protocols,
             Err(source) => {
-                seat.lose();
+                seat.lose(None);
                 seat.failed = true;
                 return seat.actions.push(Action::Fail(Unusable::Unwritable { source }.into()));
             }
@@ -129,8 +129,7 @@ impl Classic {
             code => return self.refused(seat, code),
         }
         if self.missed_a_generation(seat, reply.generation_id) {
-            tracing::warn!(group = seat.group, "the group has had a generation without this member");
-            seat.lose();
+            seat.lose(Some(Loss::Skipped));
             return Ok(());
         }
         let chosen = reply.protocol_name.clone().unwrap_or_default();
@@ -218,11 +217,10 @@ impl Classic {
         match code {
             ErrorCode::REBALANCE_IN_PROGRESS => self.rejoin = true,
             ErrorCode::ILLEGAL_GENERATION | ErrorCode::UNKNOWN_MEMBER_ID => {
-                tracing::warn!(group = seat.group, %code, "the group has gone on without this member");
                 if code == ErrorCode::UNKNOWN_MEMBER_ID {
                     self.member_id.clear();
                 }
-                seat.lose();
+                seat.lose(Some(Loss::Removed { code }));
             }
             _ => return Err(refusal(code, None)),
         }

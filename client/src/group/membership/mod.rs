@@ -34,6 +34,8 @@ use tokio::time::Instant;
 use super::{GroupMember, GroupProtocol, GroupSettings, Partitions};
 use crate::error::{Error, ErrorClass, Result};
 use classic::Classic;
+pub(crate) use problem::Loss;
+pub use problem::is_loss;
 use reconciler::Reconciler;
 use seat::{Handover, Seat};
 
@@ -60,8 +62,8 @@ pub(crate) enum Action {
     Assign(Partitions),
     /// Tell the user, and call [`Membership::released`] when they have come back.
     Revoke(Partitions),
-    /// As `Revoke`, for all the partitions, which may have other owners already.
-    Lose,
+    /// As `Revoke`, for all the partitions, which may have other owners already. It has no cause if a `Fail` follows.
+    Lose(Option<Loss>),
     /// Tell the user of a failure that may pass.
     Report(Error),
     /// Nothing more is done.
@@ -117,12 +119,11 @@ impl Membership {
     pub(crate) fn actions(&mut self, read_at: Instant, now: Instant) -> Vec<Action> {
         let seat = &mut self.seat;
         if seat.is_active() && now >= read_at + seat.settings.max_poll_interval {
-            tracing::warn!(group = seat.group, "leaving the group: nothing was read within max_poll_interval");
-            let farewell = self.leave();
+            let limit = seat.settings.max_poll_interval;
+            let farewell = self.leave(Some(Loss::Unread { limit }));
             self.seat.actions.extend(farewell.map(Box::new).map(Action::Ask));
         } else if seat.is_active() && self.lease().is_some_and(|lease| now >= lease) {
-            tracing::warn!(group = self.seat.group, "the coordinator has not answered within the session timeout");
-            self.seat.lose();
+            self.seat.lose(Some(Loss::Unanswered { limit: self.seat.settings.session_timeout }));
         }
         match &mut self.protocol {
             Protocol::Classic(classic) if self.seat.is_active() => classic.advance(&mut self.seat, now),
@@ -162,7 +163,7 @@ impl Membership {
             Ok(()) => {}
             Err(error) if error.class() == ErrorClass::Retriable => seat.actions.push(Action::Report(error)),
             Err(error) => {
-                let farewell = self.leave();
+                let farewell = self.leave(None);
                 self.seat.failed = true;
                 self.seat.actions.extend(farewell.map(Box::new).map(Action::Ask));
                 self.seat.actions.push(Action::Fail(error));
@@ -188,8 +189,8 @@ impl Membership {
     }
 
     /// Gives everything up at once, and returns what tells the coordinator, if anything does.
-    pub(crate) fn leave(&mut self) -> Option<Question> {
-        self.seat.lose();
+    pub(crate) fn leave(&mut self, cause: Option<Loss>) -> Option<Question> {
+        self.seat.lose(cause);
         match &mut self.protocol {
             Protocol::Classic(classic) => classic.leave(&self.seat).map(Question::Leave),
             Protocol::Consumer(reconciler) => reconciler.leave(&self.seat).map(Question::Depart),

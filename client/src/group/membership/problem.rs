@@ -1,9 +1,31 @@
 //! What ends a membership, put into words.
 
+use std::time::Duration;
+
 use fencepost_protocol::{DecodeError, EncodeError, ErrorCode};
 use snafu::Snafu;
 
 use crate::error::{Compose, Error, ErrorClass, ErrorKind};
+
+/// Why a member is out of its group, which it then joins again.
+#[derive(Debug, PartialEq, Eq, Snafu)]
+pub(crate) enum Loss {
+    #[snafu(display(
+        "nothing was read for {limit:?}, so the member has left until the next read; raise max.poll.interval.ms"
+    ))]
+    Unread { limit: Duration },
+    #[snafu(display("the coordinator has not answered for {limit:?} (session.timeout.ms), so the member joins again"))]
+    Unanswered { limit: Duration },
+    #[snafu(display("the group has gone on without this member ({code}), which joins again"))]
+    Removed { code: ErrorCode },
+    #[snafu(display("the group has had a generation without this member, which joins again"))]
+    Skipped,
+}
+
+/// Whether a background failure tells why a member is out of its group. No call returns those.
+pub fn is_loss(error: &Error) -> bool {
+    error.is::<Loss>()
+}
 
 #[derive(Debug, Snafu)]
 pub(super) enum Unusable {

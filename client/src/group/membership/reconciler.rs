@@ -11,7 +11,7 @@ use fencepost_protocol::messages::consumer_group_heartbeat::{
 use fencepost_protocol::{ErrorCode, Uuid};
 use tokio::time::Instant;
 
-use super::problem::refusal;
+use super::problem::{Loss, refusal};
 use super::seat::{Handover, Seat};
 use super::{Action, Question};
 use crate::error::Result;
@@ -88,12 +88,11 @@ impl Reconciler {
         match reply.error {
             ErrorCode::NONE => {}
             code @ (ErrorCode::FENCED_MEMBER_EPOCH | ErrorCode::UNKNOWN_MEMBER_ID) => {
-                tracing::warn!(group = seat.group, %code, "the group has gone on without this member");
-                seat.lose();
+                seat.lose(Some(Loss::Removed { code }));
                 return Ok(());
             }
-            ErrorCode::GROUP_ID_NOT_FOUND if self.epoch != JOINING => {
-                seat.lose();
+            code @ ErrorCode::GROUP_ID_NOT_FOUND if self.epoch != JOINING => {
+                seat.lose(Some(Loss::Removed { code }));
                 return Ok(());
             }
             code => return Err(refusal(code, reply.error_message.as_deref())),

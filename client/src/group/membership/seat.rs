@@ -6,7 +6,7 @@ use std::time::Duration;
 use fencepost_protocol::Uuid;
 use tokio::time::Instant;
 
-use super::{Action, Catalog, Question};
+use super::{Action, Catalog, Loss, Question};
 use crate::group::{GroupMember, GroupSettings, Partitions};
 
 /// The least time between requests that a refusal repeats at once.
@@ -99,9 +99,9 @@ impl Seat {
         true
     }
 
-    pub(super) fn lose(&mut self) {
+    pub(super) fn lose(&mut self, cause: Option<Loss>) {
         self.owned.clear();
         self.handover = Handover::Losing;
-        self.actions.extend([Action::Forget, Action::Lose]);
+        self.actions.extend([Action::Forget, Action::Lose(cause)]);
     }
 }

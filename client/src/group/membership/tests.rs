@@ -64,7 +64,7 @@ fn joins(actions: &[Action]) -> bool {
 }
 
 fn loses(actions: &[Action]) -> bool {
-    actions.iter().any(|action| matches!(action, Action::Lose))
+    actions.iter().any(|action| matches!(action, Action::Lose(_)))
 }
 
 #[test]
@@ -112,7 +112,8 @@ fn after_a_session_of_silence_the_member_stays_out_until_the_user_knows() {
     bench.after(SECOND);
     bench.generation(1, &[0]);
     assert!(!loses(&bench.after(43 * SECOND)));
-    assert!(loses(&bench.after(SECOND)));
+    let silence = Some(Loss::Unanswered { limit: 45 * SECOND });
+    assert!(matches!(&bench.after(SECOND)[..], [Action::Forget, Action::Lose(cause)] if *cause == silence));
     assert!(bench.after(600 * SECOND).is_empty());
     bench.membership.released();
     assert!(joins(&bench.after(SECOND)));
@@ -130,7 +131,7 @@ fn a_static_member_that_skips_a_generation_loses_what_it_kept_and_gets_no_new_id
         assert!(joins(&bench.heartbeat(ErrorCode::REBALANCE_IN_PROGRESS)));
         let joined = JoinGroupResponse::default().generation_id(next).member_id("me").leader("other");
         let actions = bench.answer(Answer::Joined(Ok(joined.protocol_name("cooperative-sticky".to_owned()))));
-        assert_eq!(matches!(actions[..], [Action::Forget, Action::Lose]), lost, "{actions:?}");
+        assert_eq!(matches!(actions[..], [Action::Forget, Action::Lose(Some(Loss::Skipped))]), lost, "{actions:?}");
         bench.membership.released();
         assert_eq!(joins(&bench.after(SECOND)), lost);
     }

@@ -13,6 +13,7 @@ use super::{Consume, print};
 use crate::context::Context;
 use crate::failure::{Failure, Result};
 use crate::interrupts::Interrupts;
+use crate::losses::warn_of_losses;
 use crate::output;
 
 /// How often a member that waits for the end commits.
@@ -34,6 +35,7 @@ impl Consume {
             ends = readable_ends(client, &[topic], self.isolation(&context.config), deadline).await?;
             builder = builder.auto_commit_interval(PACE);
         }
+        warn_of_losses(client);
         let mut consumer = builder.subscribe([&self.topic]).await?;
         let mut interrupts = Interrupts::catch()?;
         let end = async { if self.until_end { group_reaches(client, group, &ends).await } else { pending().await } };
