@@ -58,12 +58,16 @@ impl Dialer {
         };
         let unresolved = |source| Fault::Resolve { address: address.clone(), source };
         let mut failure = unresolved(io::Error::new(io::ErrorKind::NotFound, "the name has no address"));
-        for socket in resolved.map_err(unresolved)? {
+        let sockets = resolved.map_err(unresolved)?;
+        for socket in &sockets {
             let connected = limited(patience, TcpStream::connect(socket)).await;
             match connected.and_then(|stream| stream.set_nodelay(true).map(|()| stream)) {
                 Ok(stream) => return Ok(Box::pin(stream)),
                 Err(source) => {
-                    tracing::debug!(%socket, %source, "cannot connect");
+                    // The error that is returned tells of only one address.
+                    if sockets.len() > 1 {
+                        tracing::debug!(%socket, %source, "cannot connect");
+                    }
                     failure = unreachable(source);
                 }
             }

@@ -100,7 +100,11 @@ impl State {
         }
         self.counts.retries += 1;
         let partition = &mut self.partitions[slot];
-        tracing::debug!(topic = partition.topic.name(), partition = partition.index, %error, "will fetch again");
+        // An outage would otherwise cost a line for every partition and attempt.
+        match (partition.key(), partition.failing) {
+            ((topic, partition), None) => tracing::debug!(topic, partition, %error, "will fetch again"),
+            ((topic, partition), Some(_)) => tracing::trace!(topic, partition, %error, "will fetch again"),
+        }
         let (since, failures) = partition.failing.get_or_insert((due, 0));
         // The transaction ends by its own timeout, which may be longer than the client's.
         if error.code() == Some(ErrorCode::UNSTABLE_OFFSET_COMMIT) {
