@@ -62,8 +62,14 @@ on_every_broker! {
         for partition in 0..2 {
             drop(open.enqueue(&stage.topic, Record::new("y").partition(partition)).await);
         }
-        let result = open.commit().await;
-        eprintln!("MID {:?} {:?} {:?}", cluster.flavor(), result.map_err(|e| (e.class(), e.to_string())), stage.committed().await);
+        // Only under v2 does a write name its topic by id. Otherwise the producer need not notice.
+        match open.commit().await {
+            Ok(()) if !stage.is_v2() => assert_eq!(stage.committed().await, ["y", "y"]),
+            result => {
+                says(fails(result, ErrorClass::Abortable, Some(Outcome::Aborted)), &stage.topic);
+                assert_eq!(stage.committed().await, NOTHING);
+            }
+        }
         cluster.delete_topic(&stage.topic).await;
         cluster.topic_with(2).name(&stage.topic).create().await;
         stage.commit(&producer, &["a", "b"]).await;
