@@ -10,6 +10,7 @@ use fencepost_protocol::messages::metadata::MetadataResponseTopic;
 use snafu::Snafu;
 
 use super::agreement::{agreed_view, view};
+use super::controller::await_retry;
 use crate::Admin;
 
 /// A topic for [`Admin::create_topic`]. What is not set follows the brokers' defaults.
@@ -102,10 +103,7 @@ impl Admin {
                 ErrorCode::NONE => break (answer.num_partitions, None),
                 ErrorCode::TOPIC_ALREADY_EXISTS if was_missing && call.maybe_applied() => break (1, Some(refusal)),
                 ErrorCode::TOPIC_ALREADY_EXISTS if before.error.is_ok() => return Err(refusal),
-                ErrorCode::NOT_CONTROLLER | ErrorCode::THROTTLING_QUOTA_EXCEEDED => {
-                    call.pause(Route::Controller, refusal).await?;
-                }
-                _ => call.retry(Route::Controller, refusal).await?,
+                _ => await_retry(&mut call, refusal).await?,
             }
         };
 

@@ -7,6 +7,7 @@ use fencepost_protocol::messages::delete_topics::{DeleteTopicState, DeleteTopics
 use fencepost_protocol::messages::metadata::MetadataResponseTopic;
 
 use super::agreement::{agreed_view, unconfirmed};
+use super::controller::await_retry;
 use crate::errand::{Errand, left_out};
 use crate::results::distinct_names;
 use crate::{Admin, Results};
@@ -44,10 +45,7 @@ impl Admin {
             match answer.error {
                 // It was there a moment ago, so this is an earlier attempt's doing, or a rival's.
                 ErrorCode::NONE | ErrorCode::UNKNOWN_TOPIC_OR_PARTITION | ErrorCode::UNKNOWN_TOPIC_ID => break,
-                ErrorCode::NOT_CONTROLLER | ErrorCode::THROTTLING_QUOTA_EXCEEDED => {
-                    call.pause(Route::Controller, refusal).await?;
-                }
-                _ => call.retry(Route::Controller, refusal).await?,
+                _ => await_retry(&mut call, refusal).await?,
             }
         }
         let is_gone = |view: &MetadataResponseTopic| {

@@ -8,6 +8,7 @@ use fencepost_protocol::messages::metadata::MetadataResponseTopic;
 use snafu::Snafu;
 
 use super::agreement::{agreed_view, unconfirmed};
+use super::controller::await_retry;
 use crate::Admin;
 use crate::errand::left_out;
 
@@ -42,10 +43,7 @@ impl Admin {
             match answer.error {
                 ErrorCode::NONE => break,
                 ErrorCode::INVALID_PARTITIONS if call.maybe_applied() => break,
-                ErrorCode::NOT_CONTROLLER | ErrorCode::THROTTLING_QUOTA_EXCEEDED => {
-                    call.pause(Route::Controller, refusal).await?;
-                }
-                _ => call.retry(Route::Controller, refusal).await?,
+                _ => await_retry(&mut call, refusal).await?,
             }
         }
         let is_ready = |view: &MetadataResponseTopic| {

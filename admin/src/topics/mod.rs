@@ -2,6 +2,7 @@
 
 mod agreement;
 mod config;
+mod controller;
 mod create;
 mod delete;
 mod describe;

@@ -102,7 +102,7 @@ async fn fence(call: Call<'_>, coordinator: Coordinator) -> Result<Fenced> {
         match call.ask(Route::Coordinator(&coordinator), &request, |response| response.error).await {
             Ok(response) => {
                 let fenced = Fenced { producer_id: response.producer_id, producer_epoch: response.producer_epoch };
-                tracing::debug!(transactional_id = ?coordinator.key(), ?fenced);
+                tracing::debug!(transactional_id = ?coordinator.key(), ?fenced, "fenced the id");
                 return Ok(fenced);
             }
             Err(error) if error.code() == Some(ErrorCode::INVALID_TRANSACTION_TIMEOUT) && timeouts.len() > 1 => {
