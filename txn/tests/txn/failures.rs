@@ -1,7 +1,8 @@
 //! Everyday failures: each names its cause, and leaves nothing half-written in sight.
 
 use fencepost_client::{Client, ErrorClass, ErrorKind, Offsets, Outcome, Record};
-use fencepost_harness::{eventually, on_every_broker};
+use fencepost_harness::{Cluster, Flavor, eventually, on_every_broker};
+use fencepost_protocol::messages::produce::ProduceRequest;
 use fencepost_txn::{TransactionalProducer, resume};
 
 use crate::stage::{NOTHING, SHORT, Stage, fails, says};
@@ -105,4 +106,21 @@ on_all_brokers_at_once! {
         stage.commit(&producer, &["a"]).await;
         assert_eq!(stage.committed().await, ["a"]);
     }
+}
+
+#[fencepost_harness::test]
+async fn a_batch_that_is_on_its_way_to_a_deleted_topic_goes_to_the_new_one() {
+    let stage = Stage::new(Cluster::shared(Flavor::V2).await).await;
+    let producer = stage.producer().await;
+    stage.commit(&producer, &["old"]).await;
+    producer.wait_for_markers().await.unwrap();
+    stage.cluster.delete_topic(&stage.topic).await;
+    stage.cluster.topic_with(2).name(&stage.topic).create().await;
+    let holding = stage.proxy.on::<ProduceRequest>().once().hold_request();
+    let txn = stage.begin(&producer, &["a"]).await;
+    let held = holding.held().await;
+    stage.client.refresh().await.unwrap();
+    held.release().await;
+    txn.commit().await.unwrap();
+    assert_eq!(stage.committed().await, ["a"]);
 }

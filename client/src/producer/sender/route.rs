@@ -45,10 +45,16 @@ impl Sender {
             }
         };
         partition.awaited_round = None;
-        if partition.topic_id.replace(leader.topic_id).is_some_and(|old| old != leader.topic_id && !old.is_zero()) {
+        let is_replaced = partition.topic_id.is_some_and(|old| old != leader.topic_id && !old.is_zero());
+        let transactional = self.session.transactional_id.is_some();
+        // Only its answer tells whether the old topic has taken a batch that is in flight.
+        if is_replaced && transactional && partition.sequencer.in_flight() > 0 {
+            return None;
+        }
+        partition.topic_id = Some(leader.topic_id);
+        if is_replaced {
             partition.sequencer.log_replaced();
-            let doubtful = partition.sequencer.in_flight() > 0 || self.report.written.contains_key(key);
-            if doubtful && self.session.transactional_id.is_some() {
+            if transactional && (partition.sequencer.has_stored() || self.report.written.contains_key(key)) {
                 partition.hopeless = Some(Error::new(ErrorKind::UnknownTopic, Recreated));
                 return None;
             }

@@ -135,6 +135,11 @@ impl<B: Sequenced> Sequencer<B> {
         self.in_flight
     }
 
+    /// Whether a batch is acknowledged, and waits for those before it to be settled.
+    pub(super) fn has_stored(&self) -> bool {
+        self.queue.iter().any(|entry| matches!(entry.state, State::Stored(_)))
+    }
+
     pub(super) fn identity(&self) -> Option<Identity> {
         self.identity
     }
