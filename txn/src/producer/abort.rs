@@ -45,7 +45,7 @@ impl Driver {
         if self.epoch.has_stray {
             return self.surrender(deadline).await;
         }
-        match self.send_abort(deadline).await {
+        match self.send_abort(!token.is_empty(), deadline).await {
             Err(refusal) if !is_no_answer(&refusal) => self.explain_refusal(&token, refusal, deadline).await,
             result => result,
         }
@@ -53,13 +53,16 @@ impl Driver {
 
     /// Ends whatever an earlier abort left open.
     pub(super) async fn finish_abort(&mut self, deadline: Instant) -> Result<()> {
-        match self.send_abort(deadline).await {
+        match self.send_abort(false, deadline).await {
             Err(error) if error.code() == Some(ErrorCode::INVALID_TXN_STATE) => Ok(()),
             result => result,
         }
     }
 
-    async fn send_abort(&mut self, deadline: Instant) -> Result<()> {
+    /// Under v2 the answer has the next epoch, which is taken only if the coordinator is known to have had our
+    /// transaction open. Otherwise that epoch can be a successor's, whose abort in the manner of v1 makes ours look like
+    /// a retry. The InitProducerId that then follows is refused unless the epoch is ours.
+    async fn send_abort(&mut self, was_open: bool, deadline: Instant) -> Result<()> {
         if !self.epoch.left_open {
             return Ok(());
         }
@@ -67,7 +70,7 @@ impl Driver {
         let writer = (self.epoch.identity, self.epoch.protocol);
         let ending = self.line.end(writer, Decision::Abort, LEVEL_MAX_AGE, deadline).await;
         match &ending.result {
-            Ok(next) => self.epoch.ended(*next, false),
+            Ok(next) => self.epoch.ended(next.filter(|_| was_open), false),
             Err(error) if error.code() == Some(ErrorCode::INVALID_TXN_STATE) => self.epoch.ended(None, false),
             Err(_) => {}
         }

@@ -158,6 +158,24 @@ async fn a_producer_follows_a_change_of_level_with_a_new_epoch() {
 }
 
 #[fencepost_harness::test]
+async fn a_v2_zombie_does_not_take_the_epoch_of_a_successor_that_aborts_under_v1() {
+    let stage = Stage::new(Cluster::shared(Flavor::V2).await).await;
+    let zombie = stage.producer().await;
+    stage.commit(&zombie, &["a"]).await;
+    let mut successor = stage.fence().await;
+    successor.add_partition(&stage.topic, 0).await.unwrap();
+    successor.end(3, false).await.unwrap();
+    stage.reach("CompleteAbort").await;
+
+    // The coordinator takes the zombie's abort for a retry, and answers with the successor's epoch.
+    stage.begin(&zombie, &["refused"]).await.commit().await.unwrap_err();
+    fails(zombie.begin().await, ErrorClass::Fenced, None);
+    successor.add_partition(&stage.topic, 0).await.unwrap();
+    successor.end(3, false).await.unwrap();
+    assert_eq!(stage.committed().await, ["a"]);
+}
+
+#[fencepost_harness::test]
 async fn a_producer_leaves_v2_although_its_empty_transaction_is_refused_unseen() {
     let cluster = private_cluster().await;
     let stage = Stage::new(&cluster).await;
