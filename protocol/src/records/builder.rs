@@ -7,6 +7,14 @@ use super::{HEADER_LEN, Header, layout, varint};
 const NO_TIMESTAMP: i64 = -1;
 const NO_LEADER_EPOCH: i32 = -1;
 
+/// Up to eight bytes, the first one lowest, and how many there are.
+type Word = (u64, usize);
+
+/// The length of a null key or value.
+const NULL: Word = (1, 1);
+/// The most that [`BatchBuilder::put_plain`] touches besides the key and the value.
+const PLAIN_ROOM: usize = 24;
+
 /// Builds an uncompressed batch in a buffer that the caller supplies, copying each record once.
 pub struct BatchBuilder {
     /// Room for the header, then the records.
@@ -40,6 +48,18 @@ impl BatchBuilder {
     /// Adds a record. The buffer grows only if the record does not fit in its capacity.
     #[inline]
     pub fn append(&mut self, timestamp: i64, key: Option<&[u8]>, value: Option<&[u8]>, headers: &[Header<'_>]) {
+        if !(headers.is_empty() && self.put_plain(timestamp, key, value)) {
+            self.put(timestamp, key, value, headers);
+        }
+        if self.count == 0 {
+            self.base_timestamp = timestamp;
+            self.max_timestamp = timestamp;
+        }
+        self.max_timestamp = self.max_timestamp.max(timestamp);
+        self.count += 1;
+    }
+
+    fn put(&mut self, timestamp: i64, key: Option<&[u8]>, value: Option<&[u8]>, headers: &[Header<'_>]) {
         let body = self.body_len(timestamp, key, value, headers);
         let timestamp_delta = self.timestamp_delta(timestamp);
         let out = &mut self.buffer;
@@ -55,13 +75,32 @@ impl BatchBuilder {
         for header in headers {
             header.put(out);
         }
+    }
 
-        if self.count == 0 {
-            self.base_timestamp = timestamp;
-            self.max_timestamp = timestamp;
+    /// Writes what [`put`](Self::put) would for no headers, a word at a time, if every number is short and the buffer
+    /// has room for whole words. Tells whether it did.
+    #[inline]
+    fn put_plain(&mut self, timestamp: i64, key: Option<&[u8]>, value: Option<&[u8]>) -> bool {
+        let (key_bytes, value_bytes) = (key.unwrap_or_default(), value.unwrap_or_default());
+        let (delta, count) = (self.timestamp_delta(timestamp) as u64, u64::from(self.count));
+        let most = key_bytes.len() + value_bytes.len() + PLAIN_ROOM;
+        let out = &mut self.buffer;
+        if delta | count | most as u64 >= varint::SHORT || most > out.capacity() - out.len() {
+            return false;
         }
-        self.max_timestamp = self.max_timestamp.max(timestamp);
-        self.count += 1;
+        let length = |bytes: Option<&[u8]>| bytes.map_or(NULL, |bytes| varint::short(bytes.len() as u64));
+        let (delta, count, key, value) = (varint::short(delta), varint::short(count), length(key), length(value));
+        // The attributes and the number of headers are a zero each.
+        let body = 1 + delta.1 + count.1 + key.1 + key_bytes.len() + value.1 + value_bytes.len() + 1;
+        put_word(out, join(join(varint::short(body as u64), (0, 1)), delta));
+        put_word(out, join(count, key));
+        if !key_bytes.is_empty() {
+            out.extend_from_slice(key_bytes);
+        }
+        put_word(out, value);
+        out.extend_from_slice(value_bytes);
+        out.push(0);
+        true
     }
 
     /// The size of the batch so far, header included.
@@ -132,6 +171,18 @@ impl BatchBuilder {
     }
 }
 
+#[inline]
+fn join(first: Word, second: Word) -> Word {
+    (first.0 | second.0 << (8 * first.1), first.1 + second.1)
+}
+
+#[inline]
+fn put_word(out: &mut Vec<u8>, (bytes, len): Word) {
+    let end = out.len() + len;
+    out.extend_from_slice(&bytes.to_le_bytes());
+    out.truncate(end);
+}
+
 impl fmt::Debug for BatchBuilder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("BatchBuilder").field("count", &self.count).field("len", &self.len()).finish_non_exhaustive()
@@ -182,4 +233,32 @@ pub fn stamp(batch: &mut [u8], stamp: Stamp) {
 /// If `batch` is shorter than [`HEADER_LEN`].
 pub fn set_base_offset(batch: &mut [u8], offset: i64) {
     layout::BASE_OFFSET.set(&mut batch[..HEADER_LEN], offset.to_be_bytes());
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_plain_record_has_the_same_bytes_by_either_way_and_never_grows_the_buffer() {
+        let edges = [0, 1, 56, 63, 64, 8191, 8192, (1 << 20) - 25, (1 << 20) - 1, 1 << 20];
+        let filler = vec![0xa5; 1 << 20];
+        let fields = || edges.iter().map(|len| Some(&filler[..*len as usize])).chain([None]);
+        let mut plain = 0;
+        for (key, value) in fields().flat_map(|key| fields().map(move |value| (key, value))) {
+            for (count, timestamp) in edges.into_iter().zip(edges.map(i64::from).into_iter().rev()).chain([(9, -1)]) {
+                let start = |buffer| BatchBuilder { count, base_timestamp: 0, ..BatchBuilder::new(buffer) };
+                let mut general = start(Vec::new());
+                general.put(timestamp, key, value, &[]);
+                for capacity in [0, 7, 18, PLAIN_ROOM].map(|spare| general.len() + spare) {
+                    let mut quick = start(Vec::with_capacity(capacity));
+                    if quick.put_plain(timestamp, key, value) {
+                        assert!(quick.buffer == general.buffer && quick.capacity() == capacity, "{count} {timestamp}");
+                        plain += 1;
+                    }
+                }
+            }
+        }
+        assert!(plain > 500, "{plain}");
+    }
 }

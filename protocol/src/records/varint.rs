@@ -23,6 +23,19 @@ pub(super) fn put(out: &mut Vec<u8>, value: i64) {
     out.push(bits as u8);
 }
 
+/// Lengths, counts and deltas from zero up to this take at most three bytes.
+pub(super) const SHORT: u64 = 1 << 20;
+
+/// The bytes of a value below [`SHORT`], the first one lowest, and how many there are.
+#[inline]
+pub(super) fn short(value: u64) -> (u64, usize) {
+    match value << 1 {
+        bits @ ..0x80 => (bits, 1),
+        bits @ ..0x4000 => (bits & 0x7f | (bits >> 7) << 8 | 0x80, 2),
+        bits => (bits & 0x7f | (bits >> 7 & 0x7f) << 8 | (bits >> 14) << 16 | 0x8080, 3),
+    }
+}
+
 /// Reads a varint off the front of `input`, or gives `None` if it is cut off or wider than 64 bits.
 #[inline]
 pub(super) fn take(input: &mut &[u8]) -> Option<i64> {

@@ -64,6 +64,20 @@ impl<'a> Appender<'a> {
         self.push(slots, &mut slot, partition, record).map(take)
     }
 
+    /// As [`one`](Self::one), if the record only has to be copied into an open batch.
+    #[inline]
+    pub(super) fn at_once<T>(&self, record: &Record<'_>, take: impl FnOnce(&Promise) -> T) -> Option<T> {
+        // A partitioner of the user's may count its calls, and a record that does not fit is partitioned again.
+        if self.intake.options.partitioner.is_custom() {
+            return None;
+        }
+        let slots = self.slots().ok()?;
+        let partition = self.partition(slots, record).ok()?;
+        let mut slot = lock(slots.partitions.get(partition as usize));
+        let open = slot.open.as_mut().filter(|open| self.fits(open, record))?;
+        Some(take(self.copy(open, record)))
+    }
+
     /// Appends records and takes them off the front of the slice, keeping the lock while the partition stays the same.
     pub(super) fn many(&mut self, records: &mut &[Record<'_>]) -> Result<(), Stop> {
         let slots = self.slots()?;
@@ -124,17 +138,29 @@ impl<'a> Appender<'a> {
         partition: i32,
         record: &Record<'_>,
     ) -> Result<&'s Promise, Stop> {
-        let timestamp = record.timestamp.unwrap_or(self.now);
-        let fits = |open: &OpenBatch| {
-            open.generation == self.generation && open.builder.len() + record.size_bound() <= open.room
-        };
-        if timestamp < -1 || !slot.open.as_ref().is_some_and(fits) {
-            self.make_room(slots, slot, partition, record, timestamp)?;
+        if !slot.open.as_ref().is_some_and(|open| self.fits(open, record)) {
+            self.make_room(slots, slot, partition, record, self.timestamp(record))?;
         }
         let Some(open) = &mut slot.open else { unreachable!("making room leaves a batch open") };
-        open.builder.append(timestamp, record.key, record.value, record.headers);
+        Ok(self.copy(open, record))
+    }
+
+    #[inline]
+    fn timestamp(&self, record: &Record<'_>) -> i64 {
+        record.timestamp.unwrap_or(self.now)
+    }
+
+    #[inline]
+    fn fits(&self, open: &OpenBatch, record: &Record<'_>) -> bool {
+        let has_room = open.builder.len() + record.size_bound() <= open.room;
+        has_room && open.generation == self.generation && self.timestamp(record) >= -1
+    }
+
+    #[inline]
+    fn copy<'b>(&self, open: &'b mut OpenBatch, record: &Record<'_>) -> &'b Promise {
+        open.builder.append(self.timestamp(record), record.key, record.value, record.headers);
         open.promise.add_record();
-        Ok(&open.promise)
+        &open.promise
     }
 
     /// Leaves the slot with an open batch that can take the record, by moving it to a larger buffer or opening one.

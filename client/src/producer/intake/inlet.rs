@@ -39,15 +39,27 @@ impl Inlet {
     }
 
     /// Appends a record and returns its delivery.
-    #[inline]
-    pub async fn send(&self, to: Destination<'_>, record: Record<'_>) -> Result<Delivery> {
-        self.append(to, |appender| appender.one(&record, Promise::delivery)).await
+    pub async fn send(&self, to: Destination<'_>, record: &Record<'_>) -> Result<Delivery> {
+        self.append(to, |appender| appender.one(record, Promise::delivery)).await
     }
 
     /// Appends a record.
+    pub async fn enqueue(&self, to: Destination<'_>, record: &Record<'_>) -> Result<()> {
+        self.append(to, |appender| appender.one(record, |_| ())).await
+    }
+
+    /// The common case of [`send`](Self::send), without the cost of a future. After `None`, call that.
     #[inline]
-    pub async fn enqueue(&self, to: Destination<'_>, record: Record<'_>) -> Result<()> {
-        self.append(to, |appender| appender.one(&record, |_| ())).await
+    pub fn send_at_once(&self, to: Destination<'_>, record: &Record<'_>) -> Option<Delivery> {
+        let Target::Handle(topic) = to.0 else { return None };
+        self.appender(topic).at_once(record, Promise::delivery)
+    }
+
+    /// The common case of [`enqueue`](Self::enqueue), likewise.
+    #[inline]
+    pub fn enqueue_at_once(&self, to: Destination<'_>, record: &Record<'_>) -> Option<()> {
+        let Target::Handle(topic) = to.0 else { return None };
+        self.appender(topic).at_once(record, |_| ())
     }
 
     /// Appends records in order, up to the first that fails.
@@ -237,7 +249,11 @@ macro_rules! sending_methods {
             topic: impl Into<$crate::Destination<'t>>,
             record: $crate::Record<'_>,
         ) -> $crate::Result<$crate::Delivery> {
-            self.inlet().send(topic.into(), record).await
+            let to = topic.into();
+            match self.inlet().send_at_once(to, &record) {
+                Some(delivery) => Ok(delivery),
+                None => self.inlet().send(to, &record).await,
+            }
         }
 
         /// As [`send`](Self::send), but it never waits, so it needs no async context.
@@ -261,7 +277,11 @@ macro_rules! sending_methods {
             topic: impl Into<$crate::Destination<'t>>,
             record: $crate::Record<'_>,
         ) -> $crate::Result<()> {
-            self.inlet().enqueue(topic.into(), record).await
+            let to = topic.into();
+            match self.inlet().enqueue_at_once(to, &record) {
+                Some(()) => Ok(()),
+                None => self.inlet().enqueue(to, &record).await,
+            }
         }
 
         /// As [`enqueue`](Self::enqueue) for each record in turn, with one reading of the clock, and one lock for each
