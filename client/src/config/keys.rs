@@ -146,7 +146,7 @@ pub(super) const WITHOUT_EFFECT: &[(&[&str], &str)] = &[
     (&["batch.num.messages", "queue.buffering.max.messages", "queued.min.messages", "max.poll.records"],
         "batches and buffers are bounded in bytes, not in records"),
     (&["compression.level", "compression.gzip.level", "compression.lz4.level", "compression.zstd.level"],
-        "each codec runs at its usual level"),
+        "the levels are fixed, with gzip and zstd at 3"),
     (&["sticky.partitioning.linger.ms", "partitioner.adaptive.partitioning.enable",
         "partitioner.availability.timeout.ms"],
         "records without a key fill one batch, and the next batch goes to the next partition"),

@@ -10,7 +10,7 @@ pub enum Compression {
     /// Not compressed.
     #[default]
     None,
-    /// gzip, at level 6.
+    /// gzip, at level 3.
     Gzip,
     /// Snappy. Needs the cargo feature `snappy`.
     Snappy,

@@ -6,12 +6,14 @@ use super::Output;
 use crate::records::RecordError;
 
 const WINDOW_BITS: u8 = 15;
+/// On JSON, the usual level 6 takes twice the time to save 6% of the bytes.
+const LEVEL: u32 = 3;
 
 pub(super) struct Encoder(Compress);
 
 impl Default for Encoder {
     fn default() -> Self {
-        Self(Compress::new_gzip(flate2::Compression::default(), WINDOW_BITS))
+        Self(Compress::new_gzip(flate2::Compression::new(LEVEL), WINDOW_BITS))
     }
 }
 
