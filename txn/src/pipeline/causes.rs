@@ -14,8 +14,9 @@ const STALE: [ErrorCode; 5] = [
 ];
 
 /// The transaction is spoilt, and its records are not at fault.
-const SPOILT: [ErrorCode; 5] = [
+const SPOILT: [ErrorCode; 6] = [
     ErrorCode::INVALID_PRODUCER_EPOCH,
+    ErrorCode::INVALID_PRODUCER_ID_MAPPING,
     ErrorCode::INVALID_TXN_STATE,
     ErrorCode::TRANSACTION_ABORTABLE,
     ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER,

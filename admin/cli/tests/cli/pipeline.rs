@@ -11,6 +11,7 @@ use fencepost_harness::java::{Isolation, JavaProducer, NewRecord};
 use fencepost_harness::{Cluster, Flavor, Proxy, eventually, on_every_broker, patiently, unique};
 use fencepost_protocol::ErrorCode;
 use fencepost_protocol::messages::end_txn::EndTxnRequest;
+use fencepost_protocol::messages::init_producer_id::InitProducerIdRequest;
 use fencepost_protocol::messages::join_group::JoinGroupRequest;
 use fencepost_protocol::messages::sync_group::SyncGroupRequest;
 use fencepost_protocol::messages::txn_offset_commit::TxnOffsetCommitRequest;
@@ -238,6 +239,18 @@ async fn a_transaction_is_committed_after_the_batch_that_fills_it() {
     // A marker takes one offset.
     let offsets: Vec<_> = cluster.committed(&job.to).await.iter().map(|record| record.offset).collect();
     assert_eq!(offsets, (0..20).chain(21..41).chain(42..52).collect::<Vec<_>>());
+}
+
+#[fencepost_harness::test]
+async fn a_zombie_whose_id_has_another_producer_id_ends_as_fenced() {
+    let cluster = Cluster::shared(Flavor::V2).await;
+    let (job, proxy) = (Job::new(cluster, 1, 1).await, Proxy::start(cluster).await);
+    proxy.on::<InitProducerIdRequest>().rewrite_reply(|reply| reply.producer_id += 1 << 40);
+    let running = job.pipeline(&proxy.bootstrap()).await.run([&job.from], async |batch, output| {
+        forward(batch, output.clone(), job.to.clone()).await?;
+        output.flush().await
+    });
+    assert_eq!(patiently("the pipeline to end", running).await.unwrap_err().class(), ErrorClass::Fenced);
 }
 
 #[fencepost_harness::test]
