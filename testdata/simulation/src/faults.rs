@@ -1,6 +1,7 @@
 //! The storm: everything that a network and a cluster can really do to a client.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use fencepost_mock::{ApiKey, ErrorCode, Fault, Rule};
@@ -102,6 +103,8 @@ fn rule(world: &World, apis: &[ApiKey]) -> Rule {
         (8 | 9, _) => Fault::FailAfter(moved),
         _ => Fault::LoseReply,
     };
+    let repeats_writes = api == ApiKey::PRODUCE && matches!(fault, Fault::RepeatRequest(_));
+    world.repeats_writes.fetch_or(repeats_writes, Ordering::Relaxed);
     let times = world.pick(&[1, 1, 1, 1, 2, 3, 16]);
     tracing::info!(%api, ?fault, times, "rule");
     world.broker.on(api).skip(world.below(3)).times(times).inject(fault)

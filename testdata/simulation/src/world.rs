@@ -1,5 +1,6 @@
 //! What all the actors of one run share: the cluster, the history and the dice.
 
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
@@ -15,6 +16,8 @@ pub(crate) const TIMEOUT: Duration = Duration::from_secs(2);
 
 pub(crate) struct World {
     pub(crate) broker: Broker,
+    /// A copy of a Produce may arrive after its answer, which TCP would never let happen.
+    pub(crate) repeats_writes: AtomicBool,
     history: Mutex<History>,
     dice: Mutex<Dice>,
     /// When the faults stop.
@@ -41,7 +44,8 @@ impl Dice {
 
 impl World {
     pub(crate) fn new(broker: Broker, dice: Dice, storm: Duration) -> Arc<Self> {
-        Arc::new(Self { broker, history: Mutex::default(), dice: Mutex::new(dice), calm_at: Instant::now() + storm })
+        let (repeats_writes, history) = Default::default();
+        Arc::new(Self { broker, repeats_writes, history, dice: Mutex::new(dice), calm_at: Instant::now() + storm })
     }
 
     pub(crate) fn history(&self) -> MutexGuard<'_, History> {

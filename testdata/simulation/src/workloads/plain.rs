@@ -1,10 +1,12 @@
 //! An idempotent producer outside transactions, which lives through the whole run.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use fencepost_client::{Compression, ErrorClass, Producer, Record, Result};
 use fencepost_harness::history::Claim;
+use fencepost_mock::ErrorCode;
 use tokio::task::JoinSet;
 
 use crate::process;
@@ -57,6 +59,9 @@ async fn send(world: &Arc<World>, producer: &Producer, deliveries: &mut JoinSet<
         match &delivered {
             Ok(()) => world.history().claim(unit, Claim::Committed, "delivered"),
             Err(error) if error.class() == ErrorClass::OutcomeUnknown => {}
+            // No client can know that a copy was stored between two refusals, the second of them made up.
+            Err(error)
+                if error.code() == Some(ErrorCode::INVALID_RECORD) && world.repeats_writes.load(Ordering::Relaxed) => {}
             Err(error) => world.history().claim(unit, Claim::NotCommitted, error.to_string()),
         }
         delivered
