@@ -38,6 +38,7 @@ on_every_broker! {
         let prepared = txn.prepare().await.unwrap();
         let token = prepared.token().clone();
         prepared.abort().await.unwrap();
+        resume(&client, &token).wait_for_markers().await.unwrap();
         let ours = |records: Vec<JavaRecord>| -> Vec<_> {
             let ours = records.into_iter().filter(|record| record.timestamp <= 5000);
             ours.map(|record| JavaRecord { offset: 0, ..record }).collect()

@@ -41,8 +41,11 @@ pub(crate) async fn prepare(client: &Client, topic: &str, numbers: Range<u64>) -
     txn.prepare().await.unwrap().token().clone()
 }
 
+/// Aborts, and waits for the coordinator too. Until then it has an EndTxn repeated, which a trap would miscount.
 pub(crate) async fn abort(client: &Client, token: &Token) {
-    resume(client, token).abort().await.unwrap();
+    let transaction = resume(client, token);
+    transaction.abort().await.unwrap();
+    transaction.wait_for_markers().await.unwrap();
 }
 
 pub(crate) async fn aborted(client: &Client, topic: &str, numbers: Range<u64>) -> Token {

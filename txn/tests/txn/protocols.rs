@@ -153,6 +153,8 @@ async fn a_producer_follows_a_change_of_level_with_a_new_epoch() {
         assert!(txn.producer_epoch() > last_epoch);
         last_epoch = txn.producer_epoch();
         commit_under(&stage, txn, protocol).await;
+        // At level 0 the coordinator could no longer write down that a v2 transaction is complete.
+        stage.reach("CompleteCommit").await;
     }
     assert_eq!(cluster.committed_values(&stage.topic).await, ["2", "1", "2", "0"]);
 }
@@ -181,6 +183,7 @@ async fn a_producer_leaves_v2_although_its_empty_transaction_is_refused_unseen()
     let stage = Stage::new(&cluster).await;
     let producer = stage.producer().await;
     stage.commit(&producer, &["2"]).await;
+    stage.reach("CompleteCommit").await;
     let refusal = stage.proxy.on::<AddPartitionsToTxnRequest>().once().answer(|_, _| Default::default());
     cluster.set_transaction_version(0).await;
     eventually("the producer to notice", || async { producer.begin().await.unwrap().protocol() == Protocol::V1 }).await;

@@ -178,7 +178,9 @@ async fn sends_go_on_in_order_after_an_outage_in_which_some_expired() {
     assert!(producer.flush().await.unwrap_err().to_string().starts_with("3 of the records"));
 
     cluster.start(1).await;
+    // A broker that has just started can take longer than the delivery timeout over its first write.
+    cluster.write(&name, ["java"]).await;
     producer.enqueue_all(&topic, &["a", "b", "c"].map(Record::new)).await.unwrap();
     producer.close().await.unwrap();
-    assert_eq!(cluster.committed_values(&name).await, ["java", "before", "a", "b", "c"]);
+    assert_eq!(cluster.committed_values(&name).await, ["java", "before", "java", "a", "b", "c"]);
 }

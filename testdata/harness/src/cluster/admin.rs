@@ -115,11 +115,13 @@ impl Cluster {
     pub async fn deny(&self, operation: Operation, resource: Resource<'_>) {
         assert!(self.plan.authorizer, "ACLs need a cluster built with `.authorizer()`");
         self.admin("deny", |command| acl(command, operation, resource)).await;
+        self.spread_acls().await;
     }
 
     /// Undoes a [`deny`](Self::deny).
     pub async fn allow(&self, operation: Operation, resource: Resource<'_>) {
         self.admin("allow", |command| acl(command, operation, resource)).await;
+        self.spread_acls().await;
     }
 
     /// Gives one user of a [`SecuredCluster`](crate::SecuredCluster) one right. A name that ends in `*` is a prefix.
@@ -136,6 +138,13 @@ impl Cluster {
         self.assert_private();
         self.admin("set-feature", |command| command.with("transaction.version").with(level)).await;
         ready::transaction_version(self, level).await;
+    }
+
+    /// Java reads an ACL back from one node. KRaft applies changes in order, so a node that has a newer topic has it too.
+    async fn spread_acls(&self) {
+        if self.nodes.len() > 1 {
+            self.topic(1).await;
+        }
     }
 
     async fn admin(&self, step: &str, arguments: impl FnOnce(Fields) -> Fields) -> Fields {

@@ -54,7 +54,9 @@ pub(super) fn broker(cluster: &Cluster, node: &Node) -> Settings {
     set("transaction.state.log.min.isr", &((replicas + 1) / 2));
 
     // A killed node cannot return before its session ends, but a lone node must not lose its session to a busy machine.
-    let session_ms = if plan.shared { 120_000 } else { 4000 };
+    // On KRaft it is its own controller, so the short session need only come with the restart.
+    let is_lone_and_new = plan.nodes == 1 && cluster.zookeeper.is_none() && !node.server.data().exists();
+    let session_ms = if plan.shared || is_lone_and_new { 120_000 } else { 4000 };
     let listeners = format!("CLIENT://{},INTERNAL://{}", node.client_address(), node.internal_address());
     set("advertised.listeners", &listeners);
     if let Some(zookeeper) = &cluster.zookeeper {

@@ -128,6 +128,13 @@ impl RawProducer {
         outcome(answer.error)
     }
 
+    /// Ends the transaction by version 3, and waits until the coordinator has completed it and so accepts a repeat.
+    pub async fn complete(&mut self, commit: bool) {
+        self.end(3, commit).await.unwrap_or_else(|error| panic!("cannot end {}: {error}", self.transactional_id));
+        let what = format!("the coordinator to complete {}", self.transactional_id);
+        until(what, || async { self.clone().end(3, commit).await }).await;
+    }
+
     async fn coordinator(&self) -> Wire {
         Wire::to_transaction_coordinator(&self.bootstrap, &self.transactional_id).await
     }

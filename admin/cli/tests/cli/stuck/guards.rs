@@ -173,7 +173,7 @@ async fn a_commit_that_overtakes_the_marker_is_never_reported_as_aborted() {
             // This tells the partition the coordinator's epoch, so that the commit brings no newer one.
             writer.add_partition(&topic, 0).await.unwrap();
             writer.produce(&topic, 0, &["aborted"]).await.unwrap();
-            writer.end(3, false).await.unwrap();
+            writer.complete(false).await;
             assert!(cluster.committed_values(&topic).await.is_empty());
         }
         let start_offset = if is_accepted { "2" } else { "0" };

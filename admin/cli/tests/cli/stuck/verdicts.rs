@@ -205,7 +205,7 @@ async fn a_write_after_the_abort_is_hanging(cluster: &Cluster) {
     for (value, commit) in [("committed", true), ("aborted", false)] {
         writer.add_partition(&topic, 0).await.unwrap();
         writer.produce(&topic, 0, &[value]).await.unwrap();
-        writer.end(3, commit).await.unwrap();
+        writer.complete(commit).await;
     }
     assert_eq!(cluster.committed_values(&topic).await, ["committed"]);
     writer.produce(&topic, 0, &["late"]).await.unwrap();
