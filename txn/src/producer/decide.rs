@@ -1,7 +1,5 @@
 //! How the driver ends a transaction whose records are all stored.
 
-use std::time::Duration;
-
 use fencepost_client::seam::Compose;
 use fencepost_client::{ErrorClass, Outcome, Result};
 use tokio::time::Instant;
@@ -11,11 +9,8 @@ use super::driver::{Driver, LEVEL_MAX_AGE, State};
 use super::ruling::{Case, Reading, Step};
 use crate::coordinator::Decision;
 use crate::resume::{self, Word, share_of};
-use crate::witness::Patience;
+use crate::witness::{COURTESY, Patience};
 use crate::{Protocol, Resolution, Token};
-
-/// How long to look for markers that only add an outcome to an error whose class is already certain.
-const COURTESY: Duration = Duration::from_secs(2);
 
 impl Driver {
     pub(super) async fn commit(&mut self, offsets: GroupOffsets, deadline: Instant) -> Result<()> {

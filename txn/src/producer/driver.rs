@@ -197,8 +197,9 @@ impl Driver {
     /// Fails unless another process, or the broker's timeout, has ended the token's transaction. It changes nothing.
     async fn check_ended(&self, token: &Token, deadline: Instant) -> Result<()> {
         let resolution = match self.line.describe(deadline).await? {
+            // The other process's commit returns before its markers are written.
             Described::CannotSay => {
-                judge(token, Word::Unasked, examine(&self.line.client, token, Patience::OnePass, deadline).await)
+                judge(token, Word::Unasked, examine(&self.line.client, token, Patience::Brief, deadline).await)
             }
             described if described.is_ongoing_at(token.0.identity) => {
                 let open = Resolution::new(Outcome::Open, Evidence::Coordinator, "the coordinator holds it open");

@@ -19,12 +19,16 @@ const WIDTH: usize = 16;
 pub(crate) const FETCH_BYTES: usize = 1 << 20;
 /// The pauses between looks at something that a broker is about to do.
 pub(crate) const POLLING: Backoff = Backoff::new(Duration::from_millis(2), Duration::from_millis(250));
+/// How long to look for markers that may never come, where an answer without them is still true.
+pub(crate) const COURTESY: Duration = Duration::from_secs(2);
 
 /// How far to read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Patience {
     /// To the end that each log has now.
     OnePass,
+    /// As far, and then for markers that may be on their way, up to [`COURTESY`].
+    Brief,
     /// Until the markers come, or the deadline does.
     ForMarkers,
 }
@@ -38,11 +42,15 @@ pub(crate) async fn examine(
 ) -> Vec<PartitionFinding> {
     let mut readers: Vec<_> =
         token.partitions().iter().map(|written| Reader::new(client, token.0.identity, written)).collect();
+    let mut last_call = None;
     for round in 1.. {
         let unsettled = readers.iter_mut().filter(|reader| reader.is_unsettled(patience));
         side_by_side(WIDTH, unsettled.map(|reader| reader.pass(deadline)).collect()).await;
         let again_at = Instant::now() + POLLING.pause(round, client.runtime().random());
-        if again_at >= deadline || !readers.iter().any(|reader| reader.is_unsettled(patience)) {
+        let brief = || if patience == Patience::Brief { deadline.min(again_at + COURTESY) } else { deadline };
+        if again_at >= *last_call.get_or_insert_with(brief)
+            || !readers.iter().any(|reader| reader.is_unsettled(patience))
+        {
             break;
         }
         client.runtime().sleep_until(again_at).await;
@@ -69,7 +77,7 @@ impl<'a> Reader<'a> {
     fn is_unsettled(&self, patience: Patience) -> bool {
         match self.found.finding {
             Finding::Unreadable => self.found.error.is_none(),
-            Finding::Unmarked => patience == Patience::ForMarkers,
+            Finding::Unmarked => patience != Patience::OnePass,
             _ => false,
         }
     }

@@ -3,6 +3,7 @@
 use fencepost_client::{ErrorClass, Outcome};
 use fencepost_harness::{Cluster, Flavor, on_every_broker};
 use fencepost_protocol::messages::end_txn::EndTxnRequest;
+use fencepost_protocol::messages::fetch::FetchRequest;
 use fencepost_protocol::messages::init_producer_id::InitProducerIdRequest;
 use fencepost_protocol::messages::produce::ProduceRequest;
 use fencepost_txn::Evidence;
@@ -66,6 +67,7 @@ on_every_broker! {
         let producer = stage.producer().await;
         let first = stage.prepare(&producer, &["a"]).await;
         stage.resume(first.token()).commit().await.unwrap();
+        stage.resume(first.token()).wait_for_markers().await.unwrap();
         let late = stage.proxy.on::<InitProducerIdRequest>().once().hold_request_and_cut();
         let prepared = stage.prepare(&producer, &["x", "y"]).await;
         late.held().await.release().await;
@@ -99,6 +101,22 @@ on_every_broker! {
         stage.commit(&producer, &["a"]).await;
         assert_eq!(stage.committed().await, ["a"]);
     }
+}
+
+#[fencepost_harness::test]
+async fn begin_waits_for_markers_that_are_on_their_way_where_only_the_logs_can_tell() {
+    let stage = Stage::new(Cluster::shared(Flavor::Kafka28).await).await;
+    let producer = stage.producer().await;
+    let token = stage.prepare(&producer, &["a"]).await.token().clone();
+    let first_look = stage.proxy.on::<FetchRequest>().once().hold_reply();
+    let committing = async {
+        let unmarked = first_look.held().await;
+        stage.resume(&token).commit().await.unwrap();
+        stage.resume(&token).wait_for_markers().await.unwrap();
+        unmarked.release();
+    };
+    tokio::join!(stage.commit(&producer, &["b"]), committing);
+    assert_eq!(stage.committed().await, ["a", "b"]);
 }
 
 #[fencepost_harness::test]
