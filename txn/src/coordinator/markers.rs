@@ -3,26 +3,33 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use fencepost_client::seam::{Compose, Hold, Internals, lock};
+use fencepost_client::seam::{Backoff, Compose, Hold, Internals, lock};
 use fencepost_client::{Error, ErrorKind, Result};
 use snafu::Snafu;
 use tokio::time::Instant;
 
 use super::{Described, Line, Phase};
-use crate::witness::POLLING;
 
 /// Under v2, a broker sleeps this long over a Produce that arrives before the last transaction's markers are written.
 const STALL: Duration = Duration::from_millis(20);
 /// Markers that take longer than this are left for the broker to wait for.
 const PATIENCE: Duration = Duration::from_millis(100);
 /// Markers take a few round trips, which is less than a timer can measure, so the first questions follow each other.
-const EAGER_ROUNDS: u32 = 4;
+const EAGER_ROUNDS: u32 = 3;
+/// The next few are a tick of the timer apart.
+const PAUSES: Backoff = Backoff::new(Duration::from_micros(100), Duration::from_millis(250));
 
 /// What tells whether asking about markers is quicker than a stall.
 #[derive(Debug, Default)]
 pub(super) struct Pace {
     pub(super) ended_at: Option<Instant>,
     quickest_answer: Option<Duration>,
+}
+
+impl Pace {
+    fn answered_after(&mut self, wait: Duration) {
+        self.quickest_answer = Some(self.quickest_answer.map_or(wait, |known| known.min(wait)));
+    }
 }
 
 #[derive(Debug, Snafu)]
@@ -32,19 +39,24 @@ struct StillMarking;
 impl Line {
     /// As [`describe`](Self::describe), once no markers are being written.
     pub(crate) async fn describe_at_rest(&self, deadline: Instant) -> Result<Described> {
-        let (runtime, started, mut round) = (self.client.runtime(), Instant::now(), 0);
+        let (runtime, started, mut round) = (self.client.runtime(), Instant::now(), 0_u32);
         loop {
+            let asked_at = Instant::now();
             let described = self.describe(deadline).await?;
+            lock(&self.pace).answered_after(asked_at.elapsed());
             if !matches!(described, Described::Found { phase: Phase::Ending(_), .. }) {
                 return Ok(described);
             }
             round += 1;
-            let again_at = Instant::now() + POLLING.pause(round, runtime.random());
+            let pause = PAUSES.pause(round.saturating_sub(EAGER_ROUNDS), runtime.random());
+            let again_at = Instant::now() + pause;
             if again_at >= deadline {
                 let cause = Error::new(ErrorKind::Timeout, StillMarking);
                 return Err(Error::timed_out(deadline.saturating_duration_since(started), Some(cause)));
             }
-            runtime.sleep_until(again_at).await;
+            if !pause.is_zero() {
+                runtime.sleep_until(again_at).await;
+            }
         }
     }
 
@@ -54,24 +66,7 @@ impl Line {
         let until = pace.ended_at? + PATIENCE;
         // A round trip to a distant coordinator costs as much, and gives the markers time anyway.
         let is_near = pace.quickest_answer.is_none_or(|answer| answer < STALL / 2);
-        (is_near && Instant::now() < until).then(|| Box::pin(self.clone().outwait_markers(until)) as Hold)
-    }
-
-    async fn outwait_markers(self: Arc<Self>, until: Instant) {
-        for round in 0.. {
-            let asked_at = Instant::now();
-            let Ok(Described::Found { phase, .. }) = self.describe(until).await else { return };
-            let answer = asked_at.elapsed();
-            {
-                let quickest = &mut lock(&self.pace).quickest_answer;
-                *quickest = Some(quickest.map_or(answer, |known| known.min(answer)));
-            }
-            if !matches!(phase, Phase::Ending(_)) || Instant::now() >= until {
-                return;
-            }
-            if round >= EAGER_ROUNDS {
-                self.client.runtime().sleep_until(Instant::now() + Duration::from_micros(1)).await;
-            }
-        }
+        let line = (is_near && Instant::now() < until).then(|| self.clone())?;
+        Some(Box::pin(async move { drop(line.describe_at_rest(until).await) }))
     }
 }
