@@ -54,13 +54,15 @@ fn streams_back_to_back_are_all_read_and_share_the_limit() {
 }
 
 #[test]
-fn lz4_is_written_in_independent_64_kib_blocks_under_javas_header() {
-    let packed = compress(Compression::Lz4, &mixed());
-    assert_eq!(packed[..7], fixtures::batch("large-lz4")[HEADER_LEN..][..7]);
-    // This reader takes the header at its word, so a block that is too long or looks back fails here.
-    let mut plain = Vec::new();
-    FrameDecoder::new(&packed[..]).read_to_end(&mut plain).unwrap();
-    assert!(plain == mixed());
+fn lz4_is_written_in_independent_blocks_and_under_javas_header_while_one_of_javas_holds_it() {
+    for (length, is_as_in_java) in [(1 << 16, true), ((1 << 16) + 1, false), (mixed().len(), false)] {
+        let packed = compress(Compression::Lz4, &mixed()[..length]);
+        assert_eq!(packed[..7] == fixtures::batch("large-lz4")[HEADER_LEN..][..7], is_as_in_java);
+        // This reader takes the header at its word, so a wrong checksum or a block that is too long fails here.
+        let mut plain = Vec::new();
+        FrameDecoder::new(&packed[..]).read_to_end(&mut plain).unwrap();
+        assert!(plain == mixed()[..length]);
+    }
 }
 
 #[test]

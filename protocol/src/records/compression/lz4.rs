@@ -15,9 +15,13 @@ const CONTENT_SIZE: u8 = 1 << 3;
 const CONTENT_CHECKSUM: u8 = 1 << 2;
 const DICTIONARY: u8 = 1;
 
-/// The flags, the code for 64 KiB blocks, and the checksum of those two bytes. Kafka refuses linked blocks.
-const DESCRIPTOR: [u8; 3] = [VERSION_1 | INDEPENDENT_BLOCKS, 4 << 4, 0x82];
-const BLOCK_LEN: usize = 64 * 1024;
+/// A length of blocks, and a descriptor: the flags, the code for that length, and the checksum of those two bytes.
+///
+/// Kafka refuses linked blocks, so each block starts with no history, and longer ones compress better. A reader sets a
+/// whole block's memory aside, so only a payload that needs them gets them.
+type Blocks = (usize, [u8; 3]);
+const SHORT_BLOCKS: Blocks = (64 << 10, [VERSION_1 | INDEPENDENT_BLOCKS, 4 << 4, 0x82]);
+const LONG_BLOCKS: Blocks = (256 << 10, [VERSION_1 | INDEPENDENT_BLOCKS, 5 << 4, 0xfb]);
 /// Set in the length of a block that is not compressed.
 const STORED: u32 = 1 << 31;
 const END_MARK: u32 = 0;
@@ -29,15 +33,16 @@ pub(super) struct Encoder {
 
 impl Default for Encoder {
     fn default() -> Self {
-        Self { table: CompressTable::large(), block: vec![0; block::get_maximum_output_size(BLOCK_LEN)] }
+        Self { table: CompressTable::large(), block: vec![0; block::get_maximum_output_size(LONG_BLOCKS.0)] }
     }
 }
 
 impl Encoder {
     pub(super) fn compress(&mut self, payload: &[u8], out: &mut Vec<u8>) -> Result<(), RecordError> {
+        let (block_len, descriptor) = if payload.len() <= SHORT_BLOCKS.0 { SHORT_BLOCKS } else { LONG_BLOCKS };
         out.extend_from_slice(&MAGIC);
-        out.extend_from_slice(&DESCRIPTOR);
-        for plain in payload.chunks(BLOCK_LEN) {
+        out.extend_from_slice(&descriptor);
+        for plain in payload.chunks(block_len) {
             let length = block::compress_into_with_table(plain, &mut self.block, &mut self.table)
                 .map_err(|_| RecordError::malformed(None, "the lz4 encoder refused it"))?;
             let (bytes, flag) = if length < plain.len() { (&self.block[..length], 0) } else { (plain, STORED) };
