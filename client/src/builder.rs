@@ -139,8 +139,8 @@ impl ClientBuilder {
         self
     }
 
-    /// The pauses between attempts at a request: none, then `first`, doubling up to `limit`, with jitter.
-    /// Default: 1 ms to 500 ms.
+    /// The pauses between attempts at a request: none, then `first`, doubling up to `limit`, with jitter. A coordinator
+    /// that is still writing markers is asked a few more times without a pause. Default: 1 ms to 500 ms.
     pub fn retry_backoff(mut self, first: Duration, limit: Duration) -> Self {
         self.settings.retry_backoff = backoff(first, limit);
         self

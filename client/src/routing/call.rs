@@ -14,6 +14,9 @@ use crate::network::{Address, Connection, Links, still_connecting};
 
 /// How long a retry waits for fresh metadata. The connection that fetches it may have died as silently as the call's.
 const METADATA_WAIT: Duration = Duration::from_secs(1);
+/// How many refusals for markers that are being written do not count towards a pause. Those take a few round trips,
+/// which nearby is less than a timer can measure.
+const EAGER_RETRIES: u32 = 6;
 
 /// Routes, sends and retries requests until a deadline, and remembers whether any may have taken effect unseen.
 ///
@@ -29,6 +32,7 @@ pub struct Call<'a> {
     hold: Duration,
     changes: bool,
     failures: u32,
+    eager_retries: u32,
     last_failure: Option<Error>,
     /// The broker being connected to, for the message of a timeout.
     dialing: Option<Address>,
@@ -50,6 +54,7 @@ impl<'a> Call<'a> {
             hold: Duration::ZERO,
             changes: false,
             failures: 0,
+            eager_retries: 0,
             last_failure: None,
             dialing: None,
             unanswered: false,
@@ -198,8 +203,12 @@ impl<'a> Call<'a> {
         if let (true, Route::Coordinator(coordinator)) = (reroute, route) {
             coordinator.forget();
         }
+        if error.code() == Some(ErrorCode::CONCURRENT_TRANSACTIONS) && self.eager_retries < EAGER_RETRIES {
+            self.eager_retries += 1;
+        } else {
+            self.failures = self.failures.saturating_add(1);
+        }
         self.last_failure = Some(error);
-        self.failures = self.failures.saturating_add(1);
         let pause = self.client.settings().retry_backoff.pause(self.failures, runtime.random());
         let resume_at = Instant::now() + pause;
         let refresh_by = self.deadline.min(Instant::now() + METADATA_WAIT.min(self.client.settings().timeout / 8));
