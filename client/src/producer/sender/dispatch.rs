@@ -22,7 +22,7 @@ impl Sender {
     ) -> (Option<Instant>, bool) {
         let mut by_broker: BTreeMap<Address, Ready<'_>> = BTreeMap::new();
         let (mut unadmitted, mut retry_at) = (Vec::new(), None::<Instant>);
-        for (key, partition) in active.iter_mut().filter(|(_, partition)| partition.oldest_id().is_some()) {
+        for (key, partition) in active.iter_mut().filter(|(_, partition)| partition.has_unsent()) {
             partition.retry_at.take_if(|at| *at <= now);
             if let Some(at) = partition.retry_at {
                 retry_at = Some(retry_at.map_or(at, |earliest| earliest.min(at)));

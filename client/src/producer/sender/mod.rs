@@ -30,7 +30,7 @@ use crate::cluster::Topic;
 use crate::error::{Error, Result};
 use crate::jobs::Jobs;
 use crate::network::Address;
-use crate::runtime::{alarm, lock};
+use crate::runtime::alarm;
 
 /// How long an idle producer keeps its buffers and encoders.
 const KEEP_SPARES: Duration = Duration::from_secs(3);
@@ -238,17 +238,11 @@ impl Sender {
             let packing = self.intake.client.runtime().offload(|| parcel.pack());
             self.jobs.push(async { Event::Packed(packing.await.ok()) });
         }
-        self.count_in_flight();
         self.answer_waiters(now);
 
         let deadline = self.active.values().filter_map(Partition::deadline).min();
         let discard_at = self.discard.as_ref().map(|(until, _)| *until);
         [retry_at, deadline, self.linger_until, discard_at, self.trim(now)].into_iter().flatten().min()
-    }
-
-    fn count_in_flight(&self) {
-        let in_flight: usize = self.active.values().map(|partition| partition.sequencer.in_flight()).sum();
-        lock(&self.intake.counts).in_flight = in_flight as u64;
     }
 
     /// Whether every batch has its fate. Attempts that were given up on may still be out.

@@ -86,6 +86,10 @@ impl Partition {
         self.oldest_id().is_none() && self.sequencer.in_flight() == 0
     }
 
+    pub(super) fn has_unsent(&self) -> bool {
+        self.open.is_some() || !self.sequencer.is_all_sent()
+    }
+
     pub(super) fn oldest_id(&self) -> Option<u64> {
         self.sequencer.first().map(|batch| batch.id).or(self.open.map(|open| open.id))
     }

@@ -92,6 +92,7 @@ impl Sender {
         // The margin lets the broker's own timeout arrive as an answer.
         let hold = (acks != Acks::None).then_some(request_timeout / 8);
         let pending = connection.enqueue(&request, version, hold, ticket);
+        lock(&self.intake.counts).in_flight += attempts.len() as u64;
         self.report.touched = true;
         self.report.unverified |= version < VERIFYING;
         self.jobs.push(async { Event::Produced(Produced { attempts, response: pending.await }) });
@@ -99,7 +100,8 @@ impl Sender {
 
     pub(super) fn produced(&mut self, Produced { attempts, response }: Produced) {
         let (client, now) = (&self.intake.client, Instant::now());
-        let mut answers = BTreeMap::new();
+        lock(&self.intake.counts).in_flight -= attempts.len() as u64;
+        let (mut answers, mut failed, mut first_failure) = (BTreeMap::new(), 0, None);
         for topic in response.iter().flat_map(|response| &response.responses) {
             let name = if topic.topic_id.is_zero() { topic.name.as_str() } else { "" };
             answers
@@ -126,7 +128,8 @@ impl Sender {
             match answer.error() {
                 None => (partition.failures, partition.obstacle) = (0, None),
                 Some(error) => {
-                    tracing::debug!(topic = ?key.0, partition = key.1, %error, "a batch was not acknowledged");
+                    failed += 1;
+                    first_failure.get_or_insert_with(|| (key, error.clone()));
                     if matches!(answer, Answer::Retry { .. })
                         && error.code() != Some(ErrorCode::CONCURRENT_TRANSACTIONS)
                     {
@@ -142,6 +145,9 @@ impl Sender {
                 }
             }
             partition.sequencer.answered(*attempt, answer, now);
+        }
+        if let Some(((topic, partition), error)) = first_failure {
+            tracing::debug!(?topic, partition, %error, others = failed - 1, "a batch was not acknowledged");
         }
     }
 }

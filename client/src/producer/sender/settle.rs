@@ -157,7 +157,7 @@ impl Sender {
             self.report.unanswered |= in_flight;
             (self.jobs, self.admission) = (Jobs::default(), Admission::default());
             self.active.clear();
-            self.count_in_flight();
+            lock(&self.intake.counts).in_flight = 0;
             self.dialing.clear();
             self.packer.reset();
             drop(reply.send(self.report.clone()));

@@ -160,10 +160,14 @@ impl<B: Sequenced> Sequencer<B> {
         self.spent |= !self.transactional && self.is_numbering();
     }
 
+    /// Whether every batch waits for the broker's answer.
+    pub(super) fn is_all_sent(&self) -> bool {
+        self.queue.iter().all(|entry| matches!(entry.state, State::InFlight { .. }))
+    }
+
     /// Whether one more batch would be sent at once.
     pub(super) fn has_room(&self, now: Instant) -> bool {
-        let all_sent = self.queue.iter().all(|entry| matches!(entry.state, State::InFlight { .. }));
-        all_sent && self.in_flight.max(self.queue.len()) < self.window(now)
+        self.is_all_sent() && self.in_flight.max(self.queue.len()) < self.window(now)
     }
 
     /// Whether [`next`](Self::next) has a batch.
