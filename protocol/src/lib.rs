@@ -20,6 +20,8 @@
 
 #![forbid(unsafe_code)]
 
+#[doc(hidden)]
+pub mod base64;
 pub mod frame;
 pub mod messages;
 pub mod records;

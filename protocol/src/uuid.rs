@@ -1,6 +1,8 @@
 //! The 128-bit ids of topics and log directories.
 
-use std::fmt::{self, Write};
+use std::fmt;
+
+use crate::base64::Base64;
 
 /// A 128-bit id, such as a topic's. It prints as Kafka's tools print it: URL-safe base64 without padding.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -28,9 +30,7 @@ impl Uuid {
 
 impl fmt::Display for Uuid {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        const DIGITS: &[u8; 64] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_";
-        let bits = u128::from_be_bytes(self.0);
-        (0..22).try_for_each(|digit| f.write_char(DIGITS[(bits << (6 * digit) >> 122) as usize].into()))
+        f.write_str(&Base64::UrlSafe.encode(&self.0))
     }
 }
 

@@ -1,6 +1,5 @@
 //! Who the broker is, and who we are: TLS, SASL, and the files that hold keys.
 
-mod base64;
 mod sasl;
 mod secret;
 #[cfg(feature = "tls")]

@@ -1,17 +1,12 @@
 //! The text form: a prefix, and the byte form in URL-safe Base64 without padding.
 
-use super::{Format, MAX_LEN, Unreadable};
+use fencepost_protocol::base64::{Base64, Flaw};
 
-const ALPHABET: &[u8; 64] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_";
+use super::{Format, MAX_LEN, Unreadable};
 
 impl Format {
     pub(crate) fn to_text(&self, bytes: &[u8]) -> String {
-        let mut text = String::from(self.prefix);
-        for chunk in bytes.chunks(3) {
-            let bits = chunk.iter().zip([16, 8, 0]).fold(0, |bits, (byte, shift)| bits | usize::from(*byte) << shift);
-            text.extend([18, 12, 6, 0][..=chunk.len()].iter().map(|shift| char::from(ALPHABET[bits >> shift & 63])));
-        }
-        text
+        format!("{}{}", self.prefix, Base64::UrlSafe.encode(bytes))
     }
 
     /// The bytes of a text, ignoring white space and a byte order mark around it.
@@ -21,22 +16,12 @@ impl Format {
             return Err(Unreadable::TooLong { format: self });
         }
         let digits = text.strip_prefix(self.prefix).ok_or(Unreadable::Foreign { format: self })?;
-        let mut bytes = Vec::with_capacity(digits.len() / 4 * 3 + 2);
-        let (mut bits, mut width) = (0_usize, 0);
-        for digit in digits.bytes() {
-            let flaw =
-                if digit.is_ascii_whitespace() { "it has white space inside" } else { "it has a foreign character" };
-            bits = bits << 6 | ALPHABET.iter().position(|known| *known == digit).ok_or(self.damaged(flaw))?;
-            width += 6;
-            if width >= 8 {
-                width -= 8;
-                bytes.push((bits >> width) as u8);
-                bits &= (1 << width) - 1;
-            }
-        }
-        if bits != 0 || width == 6 {
-            return Err(self.damaged("it is cut short, or its end is changed"));
-        }
-        Ok(bytes)
+        Base64::UrlSafe.decode(digits).map_err(|flaw| {
+            self.damaged(match flaw {
+                Flaw::Foreign(byte) if byte.is_ascii_whitespace() => "it has white space inside",
+                Flaw::Foreign(_) => "it has a foreign character",
+                Flaw::End => "it is cut short, or its end is changed",
+            })
+        })
     }
 }

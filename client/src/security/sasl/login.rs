@@ -116,13 +116,15 @@ impl Login {
 
     #[cfg(feature = "scram")]
     async fn scram(&self, line: &mut Line, user: &str, password: &str) -> Result<Option<Session>> {
+        use fencepost_protocol::base64::Base64;
+
         use super::scram::{Challenge, Exchange};
-        use crate::security::{Secret, base64};
+        use crate::security::Secret;
 
         let (mechanism, mut random) = (self.sasl.mechanism, [0; 24]);
         // The client's own randomness can be seeded, and a nonce must never repeat.
         getrandom::fill(&mut random).map_err(|error| failed(std::io::Error::other(error.to_string())))?;
-        let nonce = base64::encode_for_url(&random);
+        let nonce = Base64::UrlSafe.encode(&random);
         let exchange = Exchange::new(mechanism, user, &nonce, &self.sasl.extensions);
         self.choose_mechanism(line).await?;
         let challenge = step(line, exchange.first(), password).await?.message;

@@ -2,12 +2,13 @@
 
 use std::ops::RangeInclusive;
 
+use fencepost_protocol::base64::Base64;
 use hmac::{EagerHash, Hmac, KeyInit, Mac};
 use sha2::{Digest, Sha256, Sha512};
 use snafu::{OptionExt, Snafu, ensure};
 
 use super::Mechanism;
-use crate::security::{Secret, base64};
+use crate::security::Secret;
 
 /// Fewer make the proof cheap to attack, and more let a server keep the client busy. Kafka allows up to 16,384.
 const ITERATIONS: RangeInclusive<u32> = 4096..=100_000;
@@ -48,7 +49,7 @@ impl Challenge {
         let mut next = |name| attributes.next().and_then(|pair| pair.strip_prefix(name)).context(MalformedSnafu);
         let (nonce, salt, iterations) = (next("r=")?, next("s=")?, next("i=")?);
         ensure!(nonce.len() > our_nonce.len() && nonce.starts_with(our_nonce), NonceSnafu);
-        let salt = base64::decode(salt).filter(|salt| !salt.is_empty()).context(MalformedSnafu)?;
+        let salt = Base64::Standard.decode(salt).ok().filter(|salt| !salt.is_empty()).context(MalformedSnafu)?;
         let iterations = iterations.parse().ok().context(MalformedSnafu)?;
         ensure!(ITERATIONS.contains(&iterations), IterationsSnafu { iterations });
         Ok(Self { text: text.to_owned(), nonce: nonce.to_owned(), salting: Salting { salt, iterations } })
@@ -70,7 +71,7 @@ impl Salting {
 pub(crate) fn signature(message: &[u8]) -> Result<Vec<u8>, Flaw> {
     ensure!(!message.starts_with(b"e="), RejectedSnafu);
     let first = str::from_utf8(message).ok().and_then(|text| text.split(',').next());
-    first.and_then(|pair| base64::decode(pair.strip_prefix("v=")?)).context(MalformedSnafu)
+    first.and_then(|pair| Base64::Standard.decode(pair.strip_prefix("v=")?).ok()).context(MalformedSnafu)
 }
 
 /// The client's side of one exchange.
@@ -100,7 +101,7 @@ impl Exchange {
             Mechanism::ScramSha512 => prove::<Sha512>(salted, transcript.as_bytes()),
             _ => prove::<Sha256>(salted, transcript.as_bytes()),
         };
-        (format!("{unproved},p={}", base64::encode(&proof)), expected)
+        (format!("{unproved},p={}", Base64::Standard.encode(&proof)), expected)
     }
 }
 

@@ -3,8 +3,9 @@
 use std::convert::Infallible;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use fencepost_protocol::base64::Base64;
+
 use super::{OAuthToken, Sasl};
-use crate::security::base64;
 
 /// What goes into each token.
 #[derive(Clone)]
@@ -23,7 +24,7 @@ impl Unsigned {
         let claims: String =
             self.claims.iter().map(|(name, value)| format!("{}:{},", json(name), json(value))).collect();
         let payload = format!(r#"{{{claims}"iat":{now:.3},"exp":{:.3}}}"#, now + f64::from(self.lifetime_seconds));
-        let [header, payload] = [r#"{"alg":"none"}"#, &payload].map(|part| base64::encode_for_url(part.as_bytes()));
+        let [header, payload] = [r#"{"alg":"none"}"#, &payload].map(|part| Base64::UrlSafe.encode(part.as_bytes()));
         OAuthToken::new(format!("{header}.{payload}.")).expires_in(Duration::from_secs(self.lifetime_seconds.into()))
     }
 }

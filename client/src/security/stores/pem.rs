@@ -1,9 +1,9 @@
 //! PEM, as it arrives from editors, environment variables and the joined lines of a properties file.
 
+use fencepost_protocol::base64::Base64;
 use snafu::ensure;
 
 use super::{Contents, ConvertSnafu, Passwords, Purpose, TO_PLAIN_KEY, UnknownSnafu, Unreadable, damaged, key};
-use crate::security::base64;
 
 /// A label, and the text between its two lines.
 pub(in crate::security) struct Block {
@@ -65,7 +65,7 @@ pub(in crate::security) fn blocks(bytes: &[u8]) -> Result<Vec<Block>, Unreadable
 
 impl Block {
     fn decode(&self) -> Result<Vec<u8>, Unreadable> {
-        base64::decode(&self.body).ok_or_else(|| damaged("the text between BEGIN and END is not base64"))
+        Base64::Standard.decode(&self.body).map_err(|_| damaged("the text between BEGIN and END is not base64"))
     }
 }
 
