@@ -121,7 +121,7 @@ pub(in crate::config) fn why_unsupported(key: &str, nearest: Option<&str>) -> St
     let within = names().filter(|name| key.ends_with(&format!(".{name}"))).max_by_key(|name| name.len());
     match within.copied().or(nearest) {
         _ if key == "protocol" => "did you mean security.protocol?".to_owned(),
-        _ if key.contains("kerberos") => NO_KERBEROS.to_owned(),
+        _ if key.contains("kerberos") => format!("{NO_KERBEROS}, and no other mechanism needs this key; remove it"),
         Some(name) if within.is_some() => format!("write it as {name}"),
         _ if ["sasl.oauthbearer.", "sasl.login.", "callback"].iter().any(|part| key.contains(part)) => {
             OWN_TOKENS.into()

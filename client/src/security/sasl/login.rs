@@ -40,6 +40,9 @@ enum Unusable {
     ScramOff,
 }
 
+/// What Kafka says when it refuses a PLAIN login. It quotes nothing.
+const PLAIN_REFUSAL: &str = "Authentication failed: Invalid username or password";
+
 /// A client's way to log in.
 #[derive(Debug)]
 pub(crate) struct Login {
@@ -105,7 +108,7 @@ impl Login {
         let result = match step(line, token.message(&self.sasl.extensions), &token.value.0).await {
             Ok(Step { message, session }) if message.is_empty() => Ok(session),
             // In this mechanism a challenge is the reason for a refusal.
-            Ok(Step { message, .. }) => Err(rejected(&String::from_utf8_lossy(&message), &token.value.0)),
+            Ok(Step { message, .. }) => Err(rejected(&String::from_utf8_lossy(&message), &token.value.0, true)),
             Err(error) => Err(error),
         };
         if result.as_ref().is_err_and(|error| error.kind() == ErrorKind::Authentication) {
@@ -175,18 +178,20 @@ async fn handshake(line: &mut Line, mechanism: &str) -> Result<SaslHandshakeResp
 
 async fn step(line: &mut Line, message: String, secret: &str) -> Result<Step> {
     let version = line.version::<SaslAuthenticateRequest>(0..=i16::MAX)?;
-    let sent = Instant::now();
-    let response = line.call(&SaslAuthenticateRequest::default().auth_bytes(Bytes::from(message)), version).await?;
+    let (request, sent) = (SaslAuthenticateRequest::default().auth_bytes(Bytes::from(message)), Instant::now());
+    let response = line.call(&request, version).await?;
     if !response.error.is_ok() {
-        return Err(rejected(&response.error_message.unwrap_or_else(|| response.error.to_string()), secret));
+        let words = response.error_message.unwrap_or_else(|| response.error.to_string());
+        return Err(rejected(&words, secret, String::from_utf8_lossy(&request.auth_bytes).contains(secret)));
     }
     let session = Session::new(response.session_lifetime_ms, sent, Instant::now(), line.network().runtime.random());
     Ok(Step { message: response.auth_bytes, session })
 }
 
-/// The broker's words may quote what it was sent.
-fn rejected(words: &str, secret: &str) -> Error {
-    let words: String = words.replace(secret, "<secret>").chars().take(500).collect();
+/// The broker's words may quote what it was sent. Where they cannot, a gap in them would give a weak password away.
+fn rejected(words: &str, secret: &str, was_sent: bool) -> Error {
+    let words = if was_sent && words != PLAIN_REFUSAL { &words.replace(secret, "<secret>") } else { words };
+    let words: String = words.chars().take(500).collect();
     failed(Refused::Credentials { words: printable(&words), hint: quotes_hint([secret]) })
 }
 

@@ -8,7 +8,7 @@ use crate::error::{Compose, Error, ErrorKind, Result};
 #[derive(Debug, Snafu)]
 #[snafu(display(
     "the built-in cryptography for TLS needs an x86-64 CPU with AVX2 and ADX, or an ARM64 one with AES and SHA-2; \
-     turn on the feature `ring` or `aws_lc_rs` of the crate rustls, and call install_default on that provider"
+     a program can turn on the feature `ring` or `aws_lc_rs` of rustls, and call install_default on that provider"
 ))]
 struct NoProvider;
 

@@ -175,13 +175,23 @@ async fn a_broker_that_hangs_up_in_the_handshake_is_an_outage_once_tls_has_worke
 }
 
 #[fencepost_harness::test]
-async fn tls_is_set_up_by_setters_or_by_a_rustls_configuration() {
+async fn security_is_set_up_by_setters_or_by_a_rustls_configuration() {
     let cluster = SecuredCluster::shared().await;
     let (topic, read) = (cluster.topic(1).await, |name| std::fs::read(cluster.file(name)).unwrap());
     let connect = |listener, tls| Client::builder(cluster.listener(listener)).tls(tls).connect();
     let stores = Tls::new().trust(read("trust.jks")).trust_password("store-hunter2").identity(read("client.jks"));
     let stores = stores.identity_password("store-hunter2").key_password("key-hunter2");
     write(&connect("mtls", stores).await.unwrap(), &topic).await.unwrap();
+    let trusting = Tls::new().trust_file(cluster.file("ca.crt"));
+    let pair = trusting.clone().identity_file(cluster.file("client.crt")).identity_file(cluster.file("client.key"));
+    write(&connect("mtls", pair).await.unwrap(), &topic).await.unwrap();
+    let login = Sasl::scram_sha_512("alice", SecuredCluster::PASSWORD);
+    let builder = Client::builder(cluster.listener("sasl_ssl")).tls(trusting).sasl(login);
+    write(&builder.connect().await.unwrap(), &topic).await.unwrap();
+    // This listener offers SCRAM-SHA-256 and not SCRAM-SHA-512.
+    let builder = Client::builder(cluster.listener("renewing"));
+    let error = builder.sasl(Sasl::scram_sha_512("alice", SecuredCluster::PASSWORD)).connect().await.unwrap_err();
+    assert!(error.to_string().contains("with SCRAM-SHA-512: the broker does not offer"), "{error}");
 
     let mut roots = rustls::RootCertStore::empty();
     roots.add(CertificateDer::from(read("ca.der"))).unwrap();

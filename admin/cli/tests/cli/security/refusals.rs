@@ -57,6 +57,9 @@ async fn a_failure_of_sasl_names_its_cause() {
         ("renewing", plain("PLAIN", "hunter2"), "set sasl.mechanism to one of OAUTHBEARER, SCRAM-SHA-256"),
         ("sasl_plaintext", plain("PLAIN", "hunter2"), "refused the credentials"),
         ("sasl_plaintext", plain("PLAIN", "'hunter2'"), "quotes around a password"),
+        // A password that is one of the broker's own words leaves no gap in them.
+        ("sasl_plaintext", plain("PLAIN", "password"), "Invalid username or password"),
+        ("sasl_plaintext", plain("SCRAM-SHA-256", "invalid"), "due to invalid credentials"),
         ("sasl_plaintext", plain("SCRAM-SHA-256", "hunter2"), "refused the credentials"),
         ("sasl_plaintext", plain("SCRAM-SHA-512", "hunter2"), "refused the credentials"),
     ];
