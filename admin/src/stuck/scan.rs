@@ -242,6 +242,7 @@ impl Survey<'_> {
             }
             let stopped = readers.iter().filter(|(_, offsets)| {
                 let offset = offsets.get(blocker.topic(), blocker.partition());
+                let offset = offset.filter(|offset| !offset.metadata().is_some_and(is_bookkeeping));
                 offset.is_some_and(|offset| offset.next_offset() <= blocker.first_readable_offset())
             });
             blocker.groups = stopped.map(|(group, _)| group.clone()).collect();
@@ -285,6 +286,11 @@ fn partitions(scan: &Scan, topics: &[MetadataResponseTopic]) -> Result<Vec<Parti
         Some(node) if chosen.is_empty() => Err(Error::new(ErrorKind::InvalidInput, Nothing::NoReplica { node })),
         _ => Ok(chosen),
     }
+}
+
+/// Whether an offset with this metadata holds a salvage's receipt or a source's positions, and so is no reader's.
+fn is_bookkeeping(metadata: &str) -> bool {
+    ["fencepost-receipt ", "fencepost-positions_"].iter().any(|prefix| metadata.starts_with(prefix))
 }
 
 fn candidate(partition: &Partition, producer: ActiveProducer) -> Option<Blocker> {
