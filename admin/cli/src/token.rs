@@ -3,13 +3,16 @@
 use std::fs::File;
 use std::io::{self, Read};
 
-use fencepost::Token;
+use fencepost::{SinkState, Token};
 use serde_json::Value;
 
 use crate::failure::{Exit, Failure, Result};
 use crate::output::text;
 
 pub(crate) const HELP: &str = "The token's text, @FILE, or - for standard input";
+
+/// How the bytes of `Token::to_bytes` begin.
+const BYTE_FORM: &[u8] = b"FPT";
 
 pub(crate) fn read(argument: &str) -> Result<Token> {
     let argument = argument.trim();
@@ -22,7 +25,18 @@ pub(crate) fn read(argument: &str) -> Result<Token> {
         Failure::new(Exit::BadInput, format!("cannot read a token from {source}: {problem}"))
     };
     let bytes = bytes.map_err(|error| bad(&error))?;
-    parse(&decode(&bytes)).map_err(|failure| bad(&failure.message))
+    let token = if bytes.starts_with(BYTE_FORM) {
+        Token::from_bytes(&bytes).map_err(Failure::from)
+    } else {
+        parse(&decode(&bytes))
+    };
+    let token = token.map_err(|failure| SinkState::from_bytes(&bytes).map_or(failure, |state| not_one_token(&state)));
+    token.map_err(|failure| Failure { hints: failure.hints, ..bad(&failure.message) })
+}
+
+/// How a suggested command names the token that `argument` gave.
+pub(crate) fn operand(argument: &str, token: &Token) -> String {
+    if argument.starts_with('@') { argument.to_owned() } else { token.to_string() }
 }
 
 /// What the token's transaction holds, for a plan.
@@ -63,7 +77,21 @@ fn parse(text: &str) -> Result<Token> {
         return Err(Failure::new(Exit::BadInput, "the token is empty; did `produce --prepare` fail?"));
     }
     let document = serde_json::from_str::<Value>(text).unwrap_or_default();
-    Ok(document["token"].as_str().or(document.as_str()).unwrap_or(text).parse()?)
+    let text = document["token"].as_str().or(document.as_str()).unwrap_or(text);
+    text.parse::<Token>().map_err(|error| text.parse().map_or(error.into(), |state| not_one_token(&state)))
+}
+
+/// A checkpoint holds a sink's state, so that is what an operator is likely to have.
+fn not_one_token(state: &SinkState) -> Failure {
+    let message = format!(
+        "this is a sink's state for checkpoint {}, with {}",
+        state.checkpoint(),
+        text::count(state.tokens().len() as u64, "token")
+    );
+    let order = "commit them only if that checkpoint is durable, and in this order:".to_owned();
+    let tokens = state.tokens().iter().map(Token::to_string);
+    let hints = (!state.tokens().is_empty()).then_some(order).into_iter().chain(tokens).collect();
+    Failure { exit: Exit::BadInput, message, hints }
 }
 
 fn suggest_file(failure: Failure, argument: &str) -> Failure {

@@ -40,10 +40,7 @@ impl Describe {
                     table.row(style(state), [&id, state, &producer_id, &epoch, &age, &left, &partitions]);
                     documents.push(document(&id, &found));
                 }
-                Ok(None) => failures.push(
-                    Failure::new(Exit::Failed, format!("transactional id {id:?} does not exist"))
-                        .hint(format!("to see those that do: {}", context.line(&["list"], &[]))),
-                ),
+                Ok(None) => failures.push(no_such_id(context, &id)),
                 Err(error) if error.kind() == ErrorKind::Unsupported => failures.push(
                     Failure::from(error).hint("it needs Kafka 3.0; `describe-producers` and `stuck` work on 2.8"),
                 ),
@@ -56,6 +53,11 @@ impl Describe {
         context.output.document_if_none(&documents.into());
         failure::all(failures)
     }
+}
+
+pub(super) fn no_such_id(context: &Context<'_>, id: &str) -> Failure {
+    Failure::new(Exit::Failed, format!("transactional id {id:?} does not exist"))
+        .hint(format!("to see those that do: {}", context.line(&["list"], &[])))
 }
 
 /// How long an unfinished transaction has been going.

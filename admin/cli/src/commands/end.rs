@@ -8,6 +8,7 @@ use fencepost::{
     Admin, ErrorKind, Outcome, Protocol, Resolution, TransactionDescription, TransactionState, resume, resume_by_id,
 };
 
+use super::describe::no_such_id;
 use super::marker::Marker;
 use super::resolution;
 use crate::consent::Consent;
@@ -94,7 +95,7 @@ impl End {
         let aborted = result.as_ref().is_err_and(|error| error.outcome() == Some(Outcome::Aborted));
         report(context, id, result).map_err(|failure| match failure.exit {
             _ if aborted && !token.has_offsets() => {
-                let operand = if argument.starts_with('@') { argument.to_owned() } else { token.to_string() };
+                let operand = token::operand(argument, &token);
                 failure.hint(format!("to republish its records from the log: {}", context.command("salvage", &operand)))
             }
             Exit::Unknown => {
@@ -119,8 +120,7 @@ impl End {
             found => found?,
         };
         let shown = found.as_ref().map(|found| (found.producer_id(), found.producer_epoch()));
-        let missing = || Failure::new(Exit::Failed, format!("transactional id {id:?} does not exist"));
-        let (producer_id, epoch) = given.or(shown).ok_or_else(missing)?;
+        let (producer_id, epoch) = given.or(shown).ok_or_else(|| no_such_id(context, id))?;
 
         let mut transaction = resume_by_id(&client, id, producer_id, epoch);
         let mut plan = format!("{} transaction {id:?} of producer id {producer_id}, epoch {epoch}", ending.verb());
@@ -130,7 +130,7 @@ impl End {
         if let Some(found) = &found {
             // A live writer may begin another at the same epoch while the question waits for its answer.
             transaction = transaction.began_by(found.started_at().unwrap_or(UNIX_EPOCH));
-            plan += &format!("; {}", situation(found));
+            plan += &situation(found, (producer_id, epoch));
         }
         output::warn(match ending {
             Ending::Commit => {
@@ -191,18 +191,15 @@ async fn wait_for_markers(admin: &Admin, id: &str) {
     }
 }
 
-fn situation(found: &TransactionDescription) -> String {
-    let state =
-        format!("the id is {} at producer id {}, epoch {}", found.state(), found.producer_id(), found.producer_epoch());
-    match found.started_at().filter(|_| *found.state() == TransactionState::Ongoing) {
-        Some(start) => {
-            format!(
-                "{state}, on {} since {}",
-                text::count(found.partitions().len() as u64, "partition"),
-                text::moment(start)
-            )
+/// The end of a plan: what the coordinator holds, beside the producer id and epoch that are meant.
+fn situation(found: &TransactionDescription, meant: (i64, i16)) -> String {
+    let (state, shown) = (found.state(), (found.producer_id(), found.producer_epoch()));
+    match found.started_at() {
+        Some(start) if *state == TransactionState::Ongoing && shown == meant => {
+            let partitions = text::count(found.partitions().len() as u64, "partition");
+            format!(", open on {partitions} since {}", text::moment(start))
         }
-        None => state,
+        _ => format!(", if it is open; but the id is {state} at producer id {}, epoch {}", shown.0, shown.1),
     }
 }
 
@@ -211,7 +208,7 @@ fn rehearse(context: &Context<'_>, id: &str, plan: &str, status: fencepost::Resu
     let mut document = resolution::document(id, &status);
     document["dry_run"] = true.into();
     let would = if status.outcome() == Outcome::Open { "would" } else { "would try to" };
-    context.output.result(format!("{would} {plan}\nnow {}", text::harmless(&status.to_string())), &document);
+    context.output.result(format!("{would} {plan}\nat present {}", text::harmless(&status.to_string())), &document);
     Ok(())
 }
 

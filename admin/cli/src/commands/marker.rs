@@ -112,7 +112,7 @@ impl Marker {
                  writer."
             ));
         }
-        paragraphs.iter().map(|paragraph| text::wrapped(paragraph, 0)).collect::<Vec<_>>().join("\n")
+        paragraphs.iter().map(|paragraph| text::wrapped(paragraph, 0)).collect::<Vec<_>>().join("\n\n")
     }
 
     fn failure(&self, context: &Context<'_>, error: Error) -> Failure {

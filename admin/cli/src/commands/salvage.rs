@@ -41,27 +41,28 @@ impl Salvage {
         }
         let (summary, failed) = (token::summary(&token), |error| self.failure(context, &token, error));
 
+        let mut planned = None;
         if self.consent.dry_run || self.consent.is_needed() {
-            let planned = salvager.dry_run().await.map_err(failed)?;
-            let plan = match planned {
-                Salvaged::Committed => {
-                    format!("commit {summary}, unless it is committed; if it times out first, republish it")
-                }
-                Salvaged::Republished => format!("republish the aborted {summary}, at new offsets"),
-                _ => format!("change nothing: {summary}, is already republished"),
-            };
-            if self.consent.dry_run {
-                context.output.result(format!("would {plan}"), &self.document(&token, &planned.to_string()));
+            planned = Some(salvager.dry_run().await.map_err(failed)?);
+        }
+        let salvaged = match planned {
+            // There is nothing to do, and so nothing to ask.
+            Some(done @ Salvaged::AlreadyRepublished) => done,
+            Some(planned) if self.consent.dry_run => {
+                let document = self.document(&token, &planned.to_string());
+                context.output.result(format!("would {}", plan(planned, &summary)), &document);
                 return Ok(());
             }
-            output::note(format_args!("This will {plan}."));
-            if planned == Salvaged::Republished {
-                output::warn("a transaction that was aborted on purpose looks the same as one that timed out");
+            Some(planned) => {
+                output::note(format_args!("This will {}.", plan(planned, &summary)));
+                if planned == Salvaged::Republished {
+                    output::warn("a transaction that was aborted on purpose looks the same as one that timed out");
+                }
+                self.consent.ask("Go ahead?")?;
+                salvager.await.map_err(failed)?
             }
-            self.consent.ask("Go ahead?")?;
-        }
-
-        let salvaged = salvager.await.map_err(failed)?;
+            None => salvager.await.map_err(failed)?,
+        };
         let line = match salvaged {
             Salvaged::Committed => format!("{summary}, is committed, so nothing was copied"),
             Salvaged::Republished => format!("republished {summary}"),
@@ -100,5 +101,12 @@ impl Salvage {
         document["error"] = error.to_string().into();
         context.output.document_if_none(&document);
         failure
+    }
+}
+
+fn plan(planned: Salvaged, summary: &str) -> String {
+    match planned {
+        Salvaged::Committed => format!("commit {summary}, if it is still open, or republish it if it times out first"),
+        _ => format!("republish the aborted {summary}, at new offsets"),
     }
 }

@@ -26,6 +26,12 @@ impl Status {
         let token = token::read(&self.token)?;
         let resolution = resume(&context.connect().await?, &token).status().await?;
         context.output.result(describe(&token, &resolution), &document(&token, &resolution));
+        if resolution.outcome() == Outcome::Aborted && !token.has_offsets() {
+            let command = context.command("salvage --dry-run", &token::operand(&self.token, &token));
+            context
+                .output
+                .prose(format_args!("\nTo see whether its records have been republished, or can be:\n  {command}"));
+        }
         let exit = match resolution.outcome() {
             Outcome::Committed | Outcome::Aborted | Outcome::Open => return Ok(()),
             Outcome::Torn => Exit::NeedsPerson,

@@ -1,5 +1,6 @@
 //! `commit`, `abort`, `status` and `demo`.
 
+use fencepost::{SinkState, Token};
 use fencepost_harness::java::{Isolation, JavaProducer};
 use fencepost_harness::{Cluster, Flavor, Proxy, Wire, on_every_broker, unique};
 use fencepost_protocol::messages::create_topics::CreateTopicsRequest;
@@ -85,7 +86,10 @@ on_every_broker! {
         run(cluster, &commit).await.exits(1).says("does not exist");
         prepare(cluster, &topic, &id, "lost\n").await;
         run(cluster, &["abort", "--transactional-id", &id, "--yes"]).await.exits(0);
+        let plan = async || run(cluster, &[&commit[..3], &["--dry-run"]].concat()).await.exits(0).stdout;
+        assert!(plan().await.contains("if it is open; but the id is CompleteAbort"));
         prepare(cluster, &topic, &id, "kept\n").await;
+        assert!(plan().await.contains(", open on 1 partition since"));
         assert_eq!(run(cluster, &commit).await.exits(0).json()["outcome"], "committed");
 
         let again = run(cluster, &commit).await.exits(4).json();
@@ -139,6 +143,19 @@ async fn a_damaged_or_foreign_token_exits_2_and_commits_nothing() {
         run(other, &[verb, &token]).await.exits(2).says("is from cluster");
     }
     assert!(cluster.read(&topic, Isolation::ReadCommitted).await.is_empty());
+
+    let bytes = token.parse::<Token>().unwrap().to_bytes();
+    let status = async |bytes: &[u8]| {
+        let file = Scratch::new(bytes);
+        run(cluster, &["status", &format!("@{}", file.path())]).await
+    };
+    status(&bytes).await.exits(0);
+    status(&bytes[..bytes.len() - 1]).await.exits(2).says("damaged");
+    let state = include_str!("../../../../testdata/sink-states/format-1.txt");
+    let inside = include_str!("../../../../testdata/tokens/format-1.txt");
+    for form in [state.into(), state.parse::<SinkState>().unwrap().to_bytes()] {
+        status(&form).await.exits(2).says("a sink's state").says(inside.trim());
+    }
 
     let saved_by_powershell = format!("\u{feff}{}\r\n", json!({ "token": token }));
     let file = Scratch::new(saved_by_powershell.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>());

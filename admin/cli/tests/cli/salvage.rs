@@ -5,6 +5,7 @@ use fencepost_harness::{Cluster, Flavor, on_every_broker, unique};
 use serde_json::json;
 
 use crate::program::{Scratch, feed, prepare, run};
+use crate::stuck::stage::commit_offset;
 
 async fn aborted(cluster: &Cluster, topic: &str, lines: &str) -> String {
     let arguments = ["produce", topic, "--key-separator", ":", "--transactional-id", &unique("billing"), "--prepare"];
@@ -22,6 +23,7 @@ on_every_broker! {
         run(cluster, &["fence", &id, "--yes"]).await.exits(0);
         run(cluster, &["commit", &token]).await.exits(3).says(&format!(" salvage {token}"));
 
+        assert!(run(cluster, &["status", &token]).await.exits(0).stdout.contains(&format!("--dry-run {token}")));
         let unasked = run(cluster, &["salvage", &token]).await.exits(5);
         unasked.says("republish the aborted").says("on purpose").says("--yes");
         let planned = run(cluster, &["salvage", &token, "--dry-run", "--json"]).await.exits(0).json();
@@ -33,6 +35,7 @@ on_every_broker! {
             assert_eq!(done, json!({ "transactional_id": id, "outcome": outcome, "records": 2 }));
             assert_eq!(cluster.read_values(&topic, Isolation::ReadCommitted).await, ["a", "b"]);
         }
+        assert!(run(cluster, &["salvage", &token]).await.exits(0).stdout.contains("is already republished"));
     }
 }
 
@@ -48,6 +51,21 @@ async fn an_open_transaction_is_committed_and_one_without_proof_exits_4() {
     run(cluster, &["fence", &id, "--yes"]).await.exits(0);
     cluster.delete_records(&topic, 0, 2).await;
     assert_eq!(run(cluster, &salvage).await.exits(4).json()["outcome"], "unknown");
+}
+
+#[fencepost_harness::test]
+async fn groups_that_hold_a_receipt_or_a_loads_place_are_not_called_blocked() {
+    let cluster = Cluster::shared(Flavor::V2).await;
+    let (topic, file, reader) = (cluster.topic(1).await, Scratch::new("a\n"), unique("shipping"));
+    run(cluster, &["salvage", &aborted(cluster, &topic, "k:a\n").await, "--yes"]).await.exits(0);
+    run(cluster, &["produce", &topic, file.path(), "--transactional-id", &unique("import"), "--resumable"])
+        .await
+        .exits(0);
+    commit_offset(cluster, &reader, &topic, 0).await;
+    let open = prepare(cluster, &topic, &unique("billing"), "b\n").await;
+    let report = run(cluster, &["stuck", "--topic", &topic, "--settle", "50ms", "--json"]).await.exits(0).json();
+    assert_eq!(report["findings"][0]["groups"], json!([reader]));
+    run(cluster, &["commit", &open]).await.exits(0);
 }
 
 #[fencepost_harness::test]

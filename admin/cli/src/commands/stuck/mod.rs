@@ -78,6 +78,8 @@ impl Stuck {
             .output
             .result(self.report(context, &diagnosis, &blockers, open), &document(context, &diagnosis, &blockers));
         if !blockers.is_empty() {
+            // What follows on standard error is not part of the last row's advice.
+            context.output.prose("");
             context.warn_of_unrepeated_flags();
         }
         incomplete("scan", diagnosis.gaps())?;
@@ -131,14 +133,16 @@ impl Stuck {
     }
 
     fn report(&self, context: &Context<'_>, diagnosis: &Diagnosis, blockers: &[&Blocker], open: Open) -> String {
-        let mut scanned = text::count(diagnosis.partitions_scanned() as u64, "partition");
-        if !diagnosis.is_complete() {
-            scanned += " that answered";
-        }
+        let partitions = text::count(diagnosis.partitions_scanned() as u64, "partition");
+        let scanned = if diagnosis.is_complete() {
+            format!(" ({partitions} scanned)")
+        } else {
+            format!(" in the {partitions} that answered")
+        };
         match open {
             _ if !blockers.is_empty() => report::render(context, blockers, self.all, |found| self.needs_person(found)),
-            Open::Shown => format!("No transaction holds readers back in the {scanned}."),
-            Open::Hidden => format!("No transaction hangs in the {scanned}."),
+            Open::Shown => format!("No transaction holds readers back{scanned}."),
+            Open::Hidden => format!("No transaction hangs{scanned}."),
         }
     }
 }
