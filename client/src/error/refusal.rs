@@ -48,9 +48,12 @@ impl Refusal {
         Some(match self.code {
             ErrorCode::TOPIC_AUTHORIZATION_FAILED => {
                 "an ACL on the topic is missing: Write to produce, Read to consume or list its producers, Describe to \
-                 look it up, DescribeConfigs to see its settings, Create or Delete to do that"
+                 look it up, DescribeConfigs to see its settings, AlterConfigs to change them, Alter to add \
+                 partitions, Create to create it, Delete to delete it or its records"
             }
-            ErrorCode::GROUP_AUTHORIZATION_FAILED => "the Read ACL on the group is missing",
+            ErrorCode::GROUP_AUTHORIZATION_FAILED => {
+                "the Read ACL on the group is missing; Describe is enough to see its offsets"
+            }
             ErrorCode::CLUSTER_AUTHORIZATION_FAILED => {
                 "an ACL on the cluster is missing: IdempotentWrite to produce, ClusterAction or Alter to write markers"
             }

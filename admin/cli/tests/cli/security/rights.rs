@@ -1,6 +1,9 @@
 //! A user with few rights: those that `docs/security.md` lists, and no more.
 
-use fencepost::{CheckpointSink, Client, Consumer, ErrorKind, Record, Sasl, TransactionalProducer, resume, salvage};
+use fencepost::{
+    Admin, CheckpointSink, Client, ConfigChanges, Consumer, ErrorKind, Record, Sasl, TransactionalProducer, resume,
+    salvage,
+};
 use fencepost_harness::{Operation, Resource, SecuredCluster, unique};
 use serde_json::json;
 
@@ -63,6 +66,24 @@ async fn each_denial_names_the_acl_that_lifts_it() {
     assert!(error.kind() == ErrorKind::Denied && error.to_string().contains("Read ACL on the group"), "{error}");
     cluster.grant("bob", Operation::Read, Resource::Group(&group)).await;
     assert!(read().await.unwrap().is_some());
+
+    let admin = Admin::new(&client);
+    let change = async |operation| match operation {
+        Operation::Alter => admin.add_partitions(&topic, 2).await,
+        Operation::Delete => admin.delete_records([(&topic, 0, 1)]).await.all().map(drop),
+        _ => admin.alter_topic_config(&topic, ConfigChanges::new().set("retention.ms", "3600000")).await,
+    };
+    let rights = [
+        (Operation::Alter, "Alter to add partitions"),
+        (Operation::Delete, "Delete to delete it or its records"),
+        (Operation::All, "AlterConfigs to change"),
+    ];
+    for (operation, words) in rights {
+        let error = change(operation).await.unwrap_err();
+        assert!(error.kind() == ErrorKind::Denied && error.to_string().contains(words), "{error}");
+        cluster.grant("bob", operation, Resource::Topic(&topic)).await;
+        change(operation).await.unwrap();
+    }
 }
 
 #[fencepost_harness::test]
