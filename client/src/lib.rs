@@ -12,6 +12,7 @@ mod config;
 mod consumer;
 mod error;
 mod failures;
+mod fencing;
 mod group;
 mod jobs;
 mod metrics;
@@ -22,6 +23,7 @@ mod routing;
 mod runtime;
 mod security;
 mod settings;
+mod spares;
 mod watch;
 
 pub use builder::ClientBuilder;
@@ -53,6 +55,7 @@ pub mod seam {
         EARLIEST, LATEST, fetch_partition, group_reaches, list_offsets, mark_positions, readable_ends, visible_offsets,
     };
     pub use crate::error::Compose;
+    pub use crate::fencing::with_fencing_timeout;
     pub use crate::group::is_loss;
     pub use crate::jobs::side_by_side;
     pub use crate::network::{Address, Connection, Link, Links, Pending, read_frames};

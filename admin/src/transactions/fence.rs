@@ -1,8 +1,11 @@
 //! Taking a transactional id away from whoever holds it.
 
-use fencepost_client::seam::{Call, Compose, Coordinator, Internals, Route, side_by_side};
+use std::time::Duration;
+
+use fencepost_client::seam::{
+    Call, Compose, Coordinator, Internals, Route, millis, side_by_side, with_fencing_timeout,
+};
 use fencepost_client::{Error, ErrorClass, ErrorKind, Result};
-use fencepost_protocol::ErrorCode;
 use fencepost_protocol::messages::init_producer_id::InitProducerIdRequest;
 use snafu::Snafu;
 
@@ -12,10 +15,6 @@ use crate::{Admin, Results, TransactionFilter};
 
 /// How many ids are worked on at once.
 const WIDTH: usize = 64;
-
-/// The coordinator also takes the transaction timeout as the deadline of its own write to the log, so it must leave
-/// time to replicate. The shorter ones are for brokers whose `transaction.max.timeout.ms` is lower.
-const TIMEOUTS_MS: [i32; 3] = [60_000, 10_000, 1_000];
 
 /// What a transactional id has after [`Admin::fence`]. No writer holds this epoch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -76,14 +75,14 @@ impl Admin {
         let jobs = ids.into_iter().zip(nodes).enumerate().map(|(index, (id, node))| async move {
             let coordinator = Coordinator::of_transaction(&id);
             // A broker serves one request at a time on a connection, so the ids spread over the client's pool.
-            let call = Call::new(client).over(client.control_links(index)).until(deadline);
+            let call = || Call::new(client).over(client.control_links(index)).until(deadline);
             let result = match node.and_then(|node| client.cluster().broker(node)) {
                 Err(error) if error.class() != ErrorClass::Retriable || error.kind() == ErrorKind::Timeout => {
                     Err(error)
                 }
                 found => {
                     found.into_iter().for_each(|address| coordinator.remember(address));
-                    fence(call, coordinator).await
+                    with_fencing_timeout(|timeout| fence(call(), &coordinator, timeout)).await
                 }
             };
             let result = result.map_err(|error| error.during(format!("fence transactional id {id:?}")));
@@ -93,22 +92,12 @@ impl Admin {
     }
 }
 
-async fn fence(call: Call<'_>, coordinator: Coordinator) -> Result<Fenced> {
-    let (mut call, mut timeouts) = (call.changes(), TIMEOUTS_MS.as_slice());
-    loop {
-        let request = InitProducerIdRequest::default()
-            .transactional_id(Some(coordinator.key().to_owned()))
-            .transaction_timeout_ms(timeouts[0]);
-        match call.ask(Route::Coordinator(&coordinator), &request, |response| response.error).await {
-            Ok(response) => {
-                let fenced = Fenced { producer_id: response.producer_id, producer_epoch: response.producer_epoch };
-                tracing::debug!(transactional_id = ?coordinator.key(), ?fenced, "fenced the id");
-                return Ok(fenced);
-            }
-            Err(error) if error.code() == Some(ErrorCode::INVALID_TRANSACTION_TIMEOUT) && timeouts.len() > 1 => {
-                timeouts = &timeouts[1..];
-            }
-            Err(error) => return Err(error),
-        }
-    }
+async fn fence(call: Call<'_>, coordinator: &Coordinator, timeout: Duration) -> Result<Fenced> {
+    let request = InitProducerIdRequest::default()
+        .transactional_id(Some(coordinator.key().to_owned()))
+        .transaction_timeout_ms(millis(timeout));
+    let response = call.changes().ask(Route::Coordinator(coordinator), &request, |response| response.error).await?;
+    let fenced = Fenced { producer_id: response.producer_id, producer_epoch: response.producer_epoch };
+    tracing::debug!(transactional_id = ?coordinator.key(), ?fenced, "fenced the id");
+    Ok(fenced)
 }

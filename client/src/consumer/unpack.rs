@@ -1,8 +1,7 @@
 //! Checks, decompresses and trims one batch, just before the user gets it.
 
-use std::mem;
 use std::ops::Range;
-use std::sync::{Arc, Mutex, Weak};
+use std::sync::Arc;
 
 use bytes::Bytes;
 use fencepost_protocol::records::{Compression, Decompressor, RawBatch, RecordError};
@@ -10,13 +9,11 @@ use fencepost_protocol::records::{Compression, Decompressor, RawBatch, RecordErr
 use super::batch::Batch;
 use super::config::Config;
 use super::problem::Problem;
-use crate::runtime::lock;
+use crate::spares::Spares;
 
 const SPARE_BUFFERS: usize = 4;
 /// A buffer that a rare huge batch has stretched beyond this is not kept.
 const LARGEST_SPARE: usize = 16 << 20;
-
-type Spares = Mutex<Vec<Vec<u8>>>;
 
 /// A batch of which only the header has been read, and the offsets that are wanted from it.
 #[derive(Debug)]
@@ -39,7 +36,7 @@ pub(super) struct Unpacker {
     check_crcs: bool,
     limit: usize,
     decompressor: Decompressor,
-    spares: Arc<Spares>,
+    spares: Spares,
 }
 
 impl Unpacker {
@@ -48,7 +45,7 @@ impl Unpacker {
             check_crcs: config.check_crcs,
             limit: config.max_decompressed_bytes,
             decompressor: Decompressor::default(),
-            spares: Arc::default(),
+            spares: Spares::new(SPARE_BUFFERS, LARGEST_SPARE),
         }
     }
 
@@ -93,32 +90,9 @@ impl Unpacker {
         if codec == Compression::None {
             return Ok(raw.payload());
         }
-        let buffer = lock(&self.spares).pop().unwrap_or_default();
-        let mut lent = Lent { buffer, spares: Arc::downgrade(&self.spares) };
-        self.decompressor.decompress(codec, &raw.payload(), &mut lent.buffer, self.limit)?;
-        Ok(Bytes::from_owner(lent))
-    }
-}
-
-/// A buffer that goes back to its consumer when the last slice of it is dropped.
-struct Lent {
-    buffer: Vec<u8>,
-    spares: Weak<Spares>,
-}
-
-impl AsRef<[u8]> for Lent {
-    fn as_ref(&self) -> &[u8] {
-        &self.buffer
-    }
-}
-
-impl Drop for Lent {
-    fn drop(&mut self) {
-        let Some(spares) = self.spares.upgrade() else { return };
-        let mut spares = lock(&spares);
-        if spares.len() < SPARE_BUFFERS && self.buffer.capacity() <= LARGEST_SPARE {
-            spares.push(mem::take(&mut self.buffer));
-        }
+        let mut buffer = self.spares.take(|_| true).unwrap_or_default();
+        self.decompressor.decompress(codec, &raw.payload(), &mut buffer, self.limit)?;
+        Ok(self.spares.lend(buffer))
     }
 }
 
@@ -145,10 +119,10 @@ mod tests {
         let kept = first.records().next().unwrap().value_bytes().unwrap();
         drop(first);
         let second = unpacker.unpack(packed(b"other")).unwrap().unwrap();
-        assert_eq!((&kept[..], lock(&unpacker.spares).len()), (&b"first"[..], 0));
+        assert_eq!((&kept[..], unpacker.spares.count()), (&b"first"[..], 0));
         drop((kept, second));
-        assert_eq!(lock(&unpacker.spares).len(), 2);
+        assert_eq!(unpacker.spares.count(), 2);
         let _third = unpacker.unpack(packed(b"third")).unwrap();
-        assert_eq!(lock(&unpacker.spares).len(), 1);
+        assert_eq!(unpacker.spares.count(), 1);
     }
 }

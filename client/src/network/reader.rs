@@ -1,22 +1,19 @@
 //! Cuts a byte stream into reply frames.
 
+use std::io;
 use std::pin::pin;
-use std::sync::{Arc, Mutex, Weak};
 use std::task::{Context, Poll, Waker};
-use std::{io, mem};
 
 use bytes::{Buf, BufMut, Bytes, BytesMut};
 use tokio::io::{AsyncRead, AsyncReadExt};
 
 use super::Address;
 use super::fault::Fault;
-use crate::runtime::lock;
+use crate::spares::Spares;
 
 /// Frames up to this size are copied out of the read buffer. Larger ones are read into a recycled buffer.
 const SMALL: usize = 16 * 1024;
 const SPARE_BUFFERS: usize = 3;
-
-type Spares = Mutex<Vec<Vec<u8>>>;
 
 pub(super) struct FrameReader<S> {
     stream: S,
@@ -25,12 +22,19 @@ pub(super) struct FrameReader<S> {
     small: BytesMut,
     /// A large frame being read, and its full length.
     large: Option<(Vec<u8>, usize)>,
-    spares: Arc<Spares>,
+    spares: Spares,
 }
 
 impl<S: AsyncRead + Unpin> FrameReader<S> {
     pub(super) fn new(stream: S, address: Address, limit: usize) -> Self {
-        Self { stream, address, limit, small: BytesMut::new(), large: None, spares: Arc::default() }
+        Self {
+            stream,
+            address,
+            limit,
+            small: BytesMut::new(),
+            large: None,
+            spares: Spares::new(SPARE_BUFFERS, usize::MAX),
+        }
     }
 
     /// The next frame, without its length. Cancelling loses nothing.
@@ -74,7 +78,7 @@ impl<S: AsyncRead + Unpin> FrameReader<S> {
             }
         }
         let whole = self.large.take_if(|(buffer, length)| buffer.len() == *length);
-        Ok(whole.map(|(buffer, _)| Bytes::from_owner(Lent { buffer, spares: Arc::downgrade(&self.spares) })))
+        Ok(whole.map(|(buffer, _)| self.spares.lend(buffer)))
     }
 
     fn length(&self, prefix: [u8; 4]) -> Result<usize, Fault> {
@@ -94,11 +98,8 @@ impl<S: AsyncRead + Unpin> FrameReader<S> {
 
     /// An empty buffer with room for `length`, and not much more, since a frame is accounted for by its length.
     fn buffer(&self, length: usize) -> Vec<u8> {
-        let mut spares = lock(&self.spares);
-        match spares.iter().rposition(|spare| (length..=length.saturating_mul(2)).contains(&spare.capacity())) {
-            Some(index) => spares.remove(index),
-            None => Vec::with_capacity(length + length / 8),
-        }
+        let spare = self.spares.take(|capacity| (length..=length.saturating_mul(2)).contains(&capacity));
+        spare.unwrap_or_else(|| Vec::with_capacity(length + length / 8))
     }
 }
 
@@ -117,30 +118,6 @@ pub fn read_frames(stream: &[u8], chunk: usize, limit: usize) -> Vec<Bytes> {
             }
             _ => return frames,
         }
-    }
-}
-
-/// A buffer that goes back to its connection when the last slice of its frame is dropped.
-struct Lent {
-    buffer: Vec<u8>,
-    spares: Weak<Spares>,
-}
-
-impl AsRef<[u8]> for Lent {
-    fn as_ref(&self) -> &[u8] {
-        &self.buffer
-    }
-}
-
-impl Drop for Lent {
-    fn drop(&mut self) {
-        let Some(spares) = self.spares.upgrade() else { return };
-        let mut spares = lock(&spares);
-        if spares.len() == SPARE_BUFFERS {
-            spares.remove(0);
-        }
-        self.buffer.clear();
-        spares.push(mem::take(&mut self.buffer));
     }
 }
 
