@@ -76,10 +76,9 @@ fn read(request: &FetchRequest, cluster: &Cluster, call: &Call) -> FetchResponse
         FetchableTopicResponse::default().topic(&topic.topic).topic_id(topic.topic_id).partitions(partitions)
     });
     let topics = topics.collect();
-    let endpoints = leaders.into_iter().filter_map(|node| cluster.node(node));
     let endpoints =
-        endpoints.map(|node| NodeEndpoint::default().node_id(node.id).host(cluster.host).port(node.port.into()));
-    FetchResponse::default().responses(topics).node_endpoints(endpoints.collect())
+        cluster.endpoints(leaders, |id, host, port| NodeEndpoint::default().node_id(id).host(host).port(port));
+    FetchResponse::default().responses(topics).node_endpoints(endpoints)
 }
 
 fn locate<'a>(

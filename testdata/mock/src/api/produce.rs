@@ -70,10 +70,9 @@ fn write(request: &ProduceRequest, cluster: &mut Cluster, call: &Call) -> Produc
         TopicProduceResponse::default().name(&topic.name).topic_id(topic.topic_id).partition_responses(partitions)
     });
     let topics = topics.collect();
-    let endpoints = leaders.into_iter().filter_map(|node| cluster.node(node));
     let endpoints =
-        endpoints.map(|node| NodeEndpoint::default().node_id(node.id).host(cluster.host).port(node.port.into()));
-    ProduceResponse::default().responses(topics).node_endpoints(endpoints.collect())
+        cluster.endpoints(leaders, |id, host, port| NodeEndpoint::default().node_id(id).host(host).port(port));
+    ProduceResponse::default().responses(topics).node_endpoints(endpoints)
 }
 
 fn append(

@@ -1,5 +1,7 @@
 //! Which nodes run, and what each leads and coordinates.
 
+use std::collections::BTreeSet;
+
 use fencepost_protocol::ErrorCode;
 
 use super::{Cluster, Partition};
@@ -36,6 +38,12 @@ impl Coordinated {
 impl Cluster {
     pub(crate) fn node(&self, id: i32) -> Option<&Node> {
         self.nodes.iter().find(|node| node.id == id)
+    }
+
+    /// The id, host and port of each of these nodes that exists, for a reply that names them as leaders.
+    pub(crate) fn endpoints<T>(&self, nodes: BTreeSet<i32>, endpoint: fn(i32, &str, i32) -> T) -> Vec<T> {
+        let nodes = nodes.into_iter().filter_map(|node| self.node(node));
+        nodes.map(|node| endpoint(node.id, self.host, node.port.into())).collect()
     }
 
     pub(crate) fn running(&self) -> impl Iterator<Item = &Node> {
