@@ -4,7 +4,6 @@
 //! started again in a role.
 
 mod clients;
-mod dice;
 mod director;
 mod options;
 mod plan;

@@ -28,7 +28,7 @@
 //! let cluster = Cluster::builder(Flavor::V2).nodes(3).authorizer().start().await;
 //! let topic = cluster.topic_with(1).set("max.message.bytes", 1000).create().await;
 //! cluster.deny(Operation::Read, Resource::Topic(&topic)).await;
-//! cluster.restart(cluster.leader(&topic, 0).await).await;
+//! cluster.kill(cluster.leader(&topic, 0).await).await;
 //! # }
 //! ```
 //!
@@ -111,9 +111,11 @@ pub mod history;
 pub mod java;
 
 mod cluster;
+mod dice;
 mod flavor;
 mod framing;
 mod front;
+mod frozen;
 mod jvm;
 mod names;
 mod proxy;
@@ -122,9 +124,11 @@ mod wait;
 mod wire;
 
 pub use cluster::{Cluster, ClusterBuilder, Operation, Resource, SecuredCluster, TopicBuilder};
+pub use dice::Dice;
 pub use fencepost_harness_attribute::test;
 pub use flavor::Flavor;
 pub use front::{Front, Incoming};
+pub use frozen::Frozen;
 pub use jvm::fill_cache;
 pub use names::unique;
 pub use proxy::{HeldReply, HeldRequest, Holding, Proxy, Rule, RuleBuilder};

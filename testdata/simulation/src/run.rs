@@ -5,12 +5,13 @@ use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 use std::{fmt, ops, panic};
 
+use fencepost_harness::Dice;
 use fencepost_harness::history::{Claim, PartitionLog};
 use fencepost_mock::Broker;
 use tokio::runtime::{Builder, Handle};
 use tokio::time::{Instant, sleep, timeout};
 
-use crate::world::{Dice, NODES, PARTITIONS, TOPIC, World};
+use crate::world::{NODES, PARTITIONS, TOPIC, World};
 use crate::{faults, workloads};
 
 /// What happened in runs that passed.
@@ -41,7 +42,7 @@ pub(crate) fn run(seed: u64) -> Result<Summary, String> {
 
 async fn simulate(seed: u64) -> Result<Summary, String> {
     let mut dice = Dice::new(seed);
-    let level = [0, 1, 1, 2, 2, 2][dice.below(6) as usize];
+    let level = [0, 1, 1, 2, 2, 2][dice.below(6)];
     let broker = Broker::builder()
         .nodes(NODES)
         .topic(TOPIC, PARTITIONS)
@@ -49,7 +50,7 @@ async fn simulate(seed: u64) -> Result<Summary, String> {
         .group_heartbeat_interval(Duration::from_millis(100))
         .group_session_timeout(Duration::from_millis(500))
         .transaction_version(level)
-        .first_epoch(if dice.below(8) == 0 { 32_758 } else { 0 })
+        .first_epoch(if dice.one_in(8) { 32_758 } else { 0 })
         .clock_origin(UNIX_EPOCH + Duration::from_secs(1_800_000_000))
         .in_memory()
         .expect("valid settings");

@@ -4,6 +4,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
+use fencepost_harness::Dice;
 use fencepost_harness::history::History;
 use fencepost_mock::Broker;
 use tokio::time::{Instant, sleep, timeout};
@@ -22,24 +23,6 @@ pub(crate) struct World {
     dice: Mutex<Dice>,
     /// When the faults stop.
     calm_at: Instant,
-}
-
-/// A xorshift generator.
-pub(crate) struct Dice(u64);
-
-impl Dice {
-    pub(crate) fn new(seed: u64) -> Self {
-        let mut dice = Self(seed.wrapping_mul(0x9e37_79b9_7f4a_7c15) | 1 << 63);
-        (0..8).for_each(|_| _ = dice.below(2));
-        dice
-    }
-
-    pub(crate) fn below(&mut self, end: u64) -> u64 {
-        self.0 ^= self.0 << 13;
-        self.0 ^= self.0 >> 7;
-        self.0 ^= self.0 << 17;
-        (self.0.wrapping_mul(0x2545_f491_4f6c_dd1d) >> 16) % end
-    }
 }
 
 impl World {
@@ -61,7 +44,7 @@ impl World {
     }
 
     pub(crate) fn below(&self, end: u64) -> u64 {
-        self.dice.lock().expect("no actor panicked").below(end)
+        self.dice.lock().expect("no actor panicked").roll() % end
     }
 
     pub(crate) fn one_in(&self, odds: u64) -> bool {

@@ -11,9 +11,9 @@ mod writer;
 use std::time::Duration;
 
 use fencepost_client::{Client, Error, ErrorClass, Result};
+use fencepost_harness::Dice;
 
 use self::line::{ask, phase};
-use crate::dice::Dice;
 use crate::plan::{Phase, VETERAN};
 
 /// A long freeze, or a slow restart, outlasts it.

@@ -1,13 +1,13 @@
 //! A job with checkpoints, which has another number of workers in each run.
 
 use fencepost_client::{Client, Record, Result};
+use fencepost_harness::Dice;
 use fencepost_harness::history::History;
 use fencepost_txn::{CheckpointSink, SinkState};
 use tokio::time::sleep;
 
 use super::TRANSACTION_TIMEOUT;
 use super::line::{ask, number, partitions, phase};
-use crate::dice::Dice;
 use crate::plan::{Feeds, MOST_PARTITIONS, Phase, SUNK};
 
 /// One run, from the last durable checkpoint.

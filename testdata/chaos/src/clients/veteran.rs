@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
+use fencepost_harness::Dice;
 use tokio::time::{Instant, sleep};
 
 use super::line::{ask, phase, reach};
 use super::usage::{heap_kib, sockets, tasks};
 use super::{client, reader, work};
-use crate::dice::Dice;
 use crate::plan::Phase;
 
 pub(super) async fn run(bootstrap: &str, dice: &mut Dice) {

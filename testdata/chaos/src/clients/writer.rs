@@ -1,13 +1,13 @@
 //! A transactional writer that saves its tokens, and settles those that an earlier life left.
 
 use fencepost_client::{Client, Error, ErrorClass, Offsets, Outcome, Record, Result};
+use fencepost_harness::Dice;
 use fencepost_harness::history::Claim;
 use fencepost_txn::{Protocol, Salvaged, Token, Transaction, TransactionalProducer, resume, salvage};
 use tokio::time::sleep;
 
 use super::line::{ask, number, partitions, phase};
 use super::{TRANSACTION_TIMEOUT, note_error};
-use crate::dice::Dice;
 use crate::plan::{CLAIMS, Phase, WRITTEN};
 
 struct Writer<'a> {

@@ -1,9 +1,9 @@
 //! What is done to the cluster. A round has each kind of fault once, in an order that the seed chooses.
 
+use fencepost_harness::Dice;
 use tokio::time::sleep;
 
 use super::Run;
-use crate::dice::Dice;
 use crate::options::Protocols;
 use crate::plan::{MOST_PARTITIONS, TOPICS};
 

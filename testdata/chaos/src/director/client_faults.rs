@@ -3,17 +3,17 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use fencepost_harness::Dice;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 
 use super::process::Process;
 use super::{POLL, Run};
-use crate::dice::Dice;
 use crate::plan::Phase;
 
 /// Runs one life of a role after another while the storm lasts, and returns those that are still alive.
-pub(super) async fn supervise(run: Arc<Run>, role: String) -> Vec<Process> {
-    let mut dice = Dice::new((run.options.seed, &role));
+pub(super) async fn supervise(run: Arc<Run>, role: String, seed: u64) -> Vec<Process> {
+    let mut dice = Dice::new(seed);
     let (mut zombies, mut left) = (JoinSet::new(), Vec::new());
     let mut process = Process::start(&run, &role, dice.roll());
     let (kills, freezes) = (format!("kills of {role}"), format!("freezes of {role}"));

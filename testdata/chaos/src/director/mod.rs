@@ -12,13 +12,12 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use fencepost_client::GroupProtocol;
-use fencepost_harness::{Cluster, Flavor, eventually};
+use fencepost_harness::{Cluster, Dice, Flavor, eventually};
 use tokio::task::JoinSet;
 use tokio::time::Instant;
 
 use self::ledger::Ledger;
 use self::process::Process;
-use crate::dice::Dice;
 use crate::options::{Options, Protocols};
 use crate::plan::{FIRST_PARTITIONS, PIPELINES, Phase, SINKS, SUNK, TOPICS, VETERAN, WRITERS};
 
@@ -50,7 +49,7 @@ async fn play(run: Arc<Run>) -> Vec<String> {
     let [writers, sinks, pipelines] = [("writer", WRITERS), ("sink", SINKS), ("pipeline", PIPELINES)]
         .map(|(workload, count)| (0..count).map(|number| format!("{workload}-{number}")).collect::<Vec<_>>());
     let mortals = [&writers[1..], &sinks[1..], &pipelines[1..]].concat();
-    let supervisors = mortals.iter().map(|role| client_faults::supervise(run.clone(), role.clone()));
+    let supervisors = mortals.iter().map(|role| client_faults::supervise(run.clone(), role.clone(), dice.roll()));
     let supervisors: JoinSet<_> = supervisors.collect();
 
     let commits = writers.iter().chain(&sinks).map(|role| format!("commits of {role}"));

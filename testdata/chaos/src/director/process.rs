@@ -1,11 +1,13 @@
 //! One client process.
 
 use std::fs::File;
-use std::io::{BufRead, BufReader, Read, Write};
-use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::io::{BufRead, BufReader, Write};
+use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, Command, Stdio};
 use std::sync::Arc;
 use std::thread::{self, JoinHandle};
+
+use fencepost_harness::Frozen;
 
 use super::Run;
 
@@ -17,7 +19,7 @@ pub(super) struct Process {
     name: String,
     child: Child,
     server: Option<JoinHandle<()>>,
-    freezer: Option<Child>,
+    frozen: Option<Frozen>,
 }
 
 impl Process {
@@ -43,7 +45,7 @@ impl Process {
                 request.clear();
             }
         });
-        Self { run: run.clone(), name, child, server: Some(server), freezer: None }
+        Self { run: run.clone(), name, child, server: Some(server), frozen: None }
     }
 
     pub(super) fn name(&self) -> &str {
@@ -54,27 +56,17 @@ impl Process {
         self.server.as_ref().is_none_or(JoinHandle::is_finished)
     }
 
-    /// A stopped process cannot notice that the director is gone, so the shell that stops it wakes it in any case.
     pub(super) fn freeze(&mut self) {
-        let freezer = Command::new("sh")
-            .args(["-c", r#"kill -STOP "$0" && echo; read -r _; kill -CONT "$0""#, &self.child.id().to_string()])
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .process_group(0)
-            .spawn();
-        let mut said = self.freezer.insert(freezer.expect("`sh` runs")).stdout.take().expect("the output is piped");
-        said.read_exact(&mut [0]).expect("the shell stops the client");
+        self.frozen = Some(Frozen::new(self.child.id()));
     }
 
     pub(super) fn thaw(&mut self) {
-        if let Some(mut freezer) = self.freezer.take() {
-            freezer.wait().expect("the shell is our child");
-        }
+        self.frozen = None;
     }
 }
 
 impl Drop for Process {
-    /// The client is reaped last, so that its id is not reused while the freezer may still signal it.
+    /// The client is reaped last, so that its id is not reused while it may still be sent SIGCONT.
     fn drop(&mut self) {
         self.child.kill().ok();
         self.thaw();

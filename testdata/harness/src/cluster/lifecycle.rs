@@ -29,19 +29,6 @@ impl Cluster {
         self.start_again(&killed).await;
     }
 
-    /// Kills a node and starts it again.
-    pub async fn restart(&self, node: i32) {
-        self.kill(node).await;
-        self.start(node).await;
-    }
-
-    /// Kills a node and starts it again, serving clients on the same port of another loopback address.
-    pub async fn restart_on(&self, node: i32, host: Ipv4Addr) {
-        self.kill(node).await;
-        self.private_node(node).move_to(host);
-        self.start(node).await;
-    }
-
     /// Kills every node and starts them all again, serving clients on another loopback address.
     pub async fn restart_all_on(&self, host: Ipv4Addr) {
         self.kill_all().await;

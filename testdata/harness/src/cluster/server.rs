@@ -1,15 +1,14 @@
 //! The process of one broker or of ZooKeeper, across restarts.
 
 use std::fs;
-use std::io::Read;
-use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
-use std::process::{Child, Command, Stdio};
+use std::process::Child;
 use std::sync::Mutex;
 
 use tokio::time::{Instant, sleep};
 
 use super::settings::Settings;
+use crate::Frozen;
 use crate::jvm::{self, Jvm, Scratch};
 use crate::wait::{PATIENCE, POLL_INTERVAL, off_thread};
 
@@ -44,7 +43,7 @@ impl Server {
     }
 
     pub(super) fn is_serving(&self) -> bool {
-        self.running.lock().unwrap().as_ref().is_some_and(|running| running.started && running.freezer.is_none())
+        self.running.lock().unwrap().as_ref().is_some_and(|running| running.started && running.frozen.is_none())
     }
 
     /// Runs `class`, after the storage tool if `format` gives it arguments.
@@ -54,7 +53,7 @@ impl Server {
         fs::write(self.properties(), text).unwrap_or_else(|error| panic!("cannot configure {}: {error}", self.name));
         let mut command = jvm.command("Launcher", &self.log());
         command.arg(class).arg(self.properties()).args(format).stdout(scratch.holder());
-        *self.running.lock().unwrap() = Some(Running { java: jvm::spawn(&mut command), started: false, freezer: None });
+        *self.running.lock().unwrap() = Some(Running { java: jvm::spawn(&mut command), started: false, frozen: None });
     }
 
     /// Waits until the log has one of the lines that mean the start is over.
@@ -90,26 +89,16 @@ impl Server {
         }
     }
 
-    /// A stopped JVM cannot see its input end, so the shell that stops it wakes it when its own input does.
     pub(super) async fn freeze(&self) {
-        let mut said = self.with_running(|running| {
-            let freezer = Command::new("sh")
-                .args(["-c", r#"kill -STOP "$0" && echo; read -r _; kill -CONT "$0""#])
-                .arg(running.java.id().to_string())
-                .stdin(Stdio::piped())
-                .stdout(Stdio::piped())
-                .stderr(Stdio::null())
-                .process_group(0)
-                .spawn();
-            running.freezer.insert(freezer.expect("`sh` runs")).stdout.take().expect("the output is piped")
-        });
-        off_thread(move || said.read_exact(&mut [0])).await.expect("the shell stops the JVM");
+        let pid = self.with_running(|running| running.java.id());
+        let frozen = off_thread(move || Frozen::new(pid)).await;
+        self.with_running(|running| running.frozen = Some(frozen));
     }
 
     pub(super) async fn thaw(&self) {
-        let freezer = self.with_running(|running| running.freezer.take());
-        let mut freezer = freezer.unwrap_or_else(|| panic!("{} is not frozen", self.name));
-        off_thread(move || freezer.wait()).await.expect("the shell is our child");
+        let frozen = self.with_running(|running| running.frozen.take());
+        let frozen = frozen.unwrap_or_else(|| panic!("{} is not frozen", self.name));
+        off_thread(move || drop(frozen)).await;
     }
 
     fn with_running<T>(&self, work: impl FnOnce(&mut Running) -> T) -> T {
@@ -133,15 +122,14 @@ impl Drop for Server {
 struct Running {
     java: Child,
     started: bool,
-    freezer: Option<Child>,
+    frozen: Option<Frozen>,
 }
 
 impl Running {
-    /// The JVM is reaped last, so that its id is not reused while the freezer may still signal it.
+    /// The JVM is reaped last, so that its id is not reused while it may still be sent SIGCONT.
     fn kill(mut self) {
         self.java.kill().ok();
-        for mut child in self.freezer.into_iter().chain([self.java]) {
-            child.wait().ok();
-        }
+        drop(self.frozen);
+        self.java.wait().ok();
     }
 }

@@ -3,7 +3,7 @@
 use std::io;
 use std::pin::Pin;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use bytes::Bytes;
 use fencepost_protocol::frame::peek_request;
@@ -37,26 +37,12 @@ impl Link {
 
     /// Queues a reply that later ones wait for. If it comes to `None`, the connection is closed.
     pub(crate) fn reply_later(&self, body: impl Future<Output = Option<Bytes>> + Send + 'static) {
-        self.send(async { body.await.map(|body| framed(&body)) });
-    }
-
-    /// Like [`reply_later`](Self::reply_later), for bytes that get no length in front.
-    pub(crate) fn send(&self, bytes: impl Future<Output = Option<Bytes>> + Send + 'static) {
-        self.replies.send(Box::pin(bytes)).ok();
+        self.replies.send(Box::pin(async { body.await.map(|body| framed(&body)) })).ok();
     }
 
     pub(crate) async fn client_gone(&self) {
         self.replies.closed().await;
     }
-}
-
-/// How requests are read.
-#[derive(Clone, Copy, Debug)]
-pub(super) enum Pace {
-    Full,
-    BytesPerSecond(usize),
-    /// This many bytes of each frame, and no more.
-    UpTo(usize),
 }
 
 pub(super) async fn serve(shared: Arc<Shared>, service: Arc<dyn Service>, node: i32, mut stream: TcpStream) {
@@ -119,32 +105,22 @@ impl Reader<'_> {
 
     /// Reads the part of a frame that begins `start` bytes into it.
     async fn fill(&mut self, part: &mut [u8], start: usize) -> io::Result<()> {
-        const TICKS_PER_SECOND: usize = 50;
-        let mut paces = self.shared.pace.subscribe();
+        let mut limits = self.shared.read_limit.subscribe();
         let mut filled = 0;
         while filled < part.len() {
-            // The pace that counts is the one in force when the bytes are there.
+            // The limit that counts is the one in force when the bytes are there.
             if self.input.peek(&mut [0]).await? == 0 {
                 return Err(io::ErrorKind::UnexpectedEof.into());
             }
-            let pace = *paces.borrow_and_update();
-            let allowed = match pace {
-                Pace::Full => part.len(),
-                Pace::BytesPerSecond(rate) => rate.div_ceil(TICKS_PER_SECOND),
-                Pace::UpTo(limit) => limit.saturating_sub(start + filled),
-            };
+            let allowed = limits.borrow_and_update().saturating_sub(start + filled);
             if allowed == 0 {
                 self.shared.update(|state| state.stalled.insert(self.connection));
-                paces.changed().await.ok();
+                limits.changed().await.ok();
                 self.shared.update(|state| state.stalled.remove(&self.connection));
                 continue;
             }
             let end = part.len().min(filled.saturating_add(allowed));
-            let read = self.input.read(&mut part[filled..end]).await?;
-            filled += read;
-            if let Pace::BytesPerSecond(rate) = pace {
-                tokio::time::sleep(Duration::from_secs_f64(read as f64 / rate as f64)).await;
-            }
+            filled += self.input.read(&mut part[filled..end]).await?;
         }
         Ok(())
     }

@@ -14,7 +14,6 @@ use tokio::net::TcpSocket;
 use tokio::sync::oneshot;
 
 pub(crate) use connection::Link;
-use connection::Pace;
 pub use incoming::Incoming;
 use shared::Shared;
 
@@ -134,14 +133,9 @@ impl Front {
         self.shared.update(|state| state.refusing = false);
     }
 
-    /// Reads each connection at this rate.
-    pub fn read_slowly(&self, bytes_per_second: usize) {
-        self.shared.pace.send_replace(Pace::BytesPerSecond(bytes_per_second));
-    }
-
     /// Reads no more than this many bytes of any frame: a handshake passes, and a large request stalls its connection.
     pub fn stall_after(&self, bytes: usize) {
-        self.shared.pace.send_replace(Pace::UpTo(bytes));
+        self.shared.read_limit.send_replace(bytes);
     }
 
     /// Reads nothing more.
@@ -154,9 +148,9 @@ impl Front {
         patiently("a connection to stall", self.shared.when(|state| !state.stalled.is_empty())).await;
     }
 
-    /// Reads at full speed again, from where each connection stalled.
+    /// Reads on, from where each connection stalled.
     pub fn read_normally(&self) {
-        self.shared.pace.send_replace(Pace::Full);
+        self.stall_after(usize::MAX);
     }
 }
 

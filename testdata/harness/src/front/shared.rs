@@ -11,14 +11,15 @@ use std::task::Poll;
 use tokio::net::TcpListener;
 use tokio::sync::{oneshot, watch};
 
-use super::connection::{self, Pace};
+use super::connection;
 use super::{Incoming, Service};
 use crate::wait::panic_message;
 
 #[derive(Debug)]
 pub(super) struct Shared {
     state: watch::Sender<State>,
-    pub(super) pace: watch::Sender<Pace>,
+    /// How many bytes of each frame are read.
+    pub(super) read_limit: watch::Sender<usize>,
 }
 
 #[derive(Debug, Default)]
@@ -35,7 +36,7 @@ pub(super) struct State {
 
 impl Shared {
     pub(super) fn new() -> Self {
-        Self { state: watch::Sender::default(), pace: watch::Sender::new(Pace::Full) }
+        Self { state: watch::Sender::default(), read_limit: watch::Sender::new(usize::MAX) }
     }
 
     /// Serves until `stop` ends, and closes every socket before it returns.

@@ -1,6 +1,5 @@
 //! Carrying one connection's requests to the broker and its replies back, as the rules say.
 
-use std::future::pending;
 use std::pin::Pin;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -36,7 +35,6 @@ pub(super) enum OnRequest {
     Hold { holding: mpsc::UnboundedSender<Parked>, cut: bool },
     Cut,
     Swallow,
-    Repeat,
     Rewrite(Closure<(), Incoming>),
     Answer(Closure<(), Bytes>),
 }
@@ -46,7 +44,6 @@ pub(super) enum OnReply {
     Delay(Duration),
     Hold(mpsc::UnboundedSender<Parked>),
     Cut,
-    Swallow,
     Rewrite(Closure<Bytes, Bytes>),
 }
 
@@ -113,10 +110,6 @@ impl Session {
                 return None;
             }
             OnRequest::Swallow => {}
-            OnRequest::Repeat => {
-                self.upstream.call(&request).await.ok()?;
-                self.pass(&request).await?;
-            }
             OnRequest::Rewrite(rewrite) => self.pass(&rewrite(&request, ())).await?,
             OnRequest::Answer(answer) => {
                 let reply = answer(&request, ());
@@ -145,7 +138,6 @@ impl Session {
                 self.link.reply_later(async { released.await.ok() });
             }
             OnReply::Cut => return None,
-            OnReply::Swallow => self.link.reply_later(pending()),
             OnReply::Rewrite(rewrite) => self.link.reply(rewrite(&request, reply)),
         }
         Some(())

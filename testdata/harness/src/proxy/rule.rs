@@ -177,16 +177,6 @@ impl<'a, R: Request> RuleBuilder<'a, R> {
         self.act(Action::Request(OnRequest::Swallow))
     }
 
-    /// Lets the broker answer, loses the reply and leaves the connection open.
-    pub fn swallow_reply(self) -> Rule {
-        self.act(Action::Reply(OnReply::Swallow))
-    }
-
-    /// Sends the request to the broker twice, and gives the client the second reply.
-    pub fn repeat_request(self) -> Rule {
-        self.act(Action::Request(OnRequest::Repeat))
-    }
-
     /// Changes the request on its way to the broker.
     pub fn rewrite_request(self, rewrite: impl FnMut(&mut R) + Send + 'static) -> Rule {
         let rewrite = Mutex::new(rewrite);

@@ -6,7 +6,6 @@ use std::pin::Pin;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use bytes::Bytes;
 use fencepost_protocol::{ApiKey, Request};
 use tokio::sync::oneshot;
 use tokio::time::sleep;
@@ -29,10 +28,6 @@ pub enum Reply<T> {
     Silence,
     /// Closes the connection.
     Close,
-    /// Sends exactly these bytes, so they include the length and the correlation id.
-    Raw(Bytes),
-    /// Sends these bytes, and then closes the connection.
-    RawThenClose(Bytes),
     /// Leaves the request to the handler that was set before this one, or else to the stub's own answer.
     Pass,
 }
@@ -68,12 +63,7 @@ impl Script {
 fn send<R: Request>(reply: Reply<R::Response>, request: &Incoming, link: &Link) -> bool {
     match reply {
         Reply::Pass => return false,
-        Reply::Close => link.send(ready(None)),
-        Reply::Raw(bytes) => link.send(ready(Some(bytes))),
-        Reply::RawThenClose(bytes) => {
-            link.send(ready(Some(bytes)));
-            link.send(ready(None));
-        }
+        Reply::Close => link.reply_later(ready(None)),
         _ if !request.expects_reply() => {}
         Reply::Answer(response) => link.reply(request.encode_reply::<R>(&response)),
         Reply::After(delay, response) => {

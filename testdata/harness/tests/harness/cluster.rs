@@ -24,7 +24,7 @@ async fn denial_binds_clients_alone_and_survives_a_move(cluster: &Cluster) {
     cluster.write(&topic, ["kept"]).await;
 
     let old = cluster.address(1);
-    cluster.restart_on(1, Ipv4Addr::new(127, 0, 0, 2)).await;
+    cluster.restart_all_on(Ipv4Addr::new(127, 0, 0, 2)).await;
     assert!(Wire::try_connect(old).await.is_err());
     assert_eq!(Wire::connect(cluster.bootstrap()).await.metadata(&[]).await.brokers[0].host, "127.0.0.2");
     assert_eq!(cluster.committed_values(&topic).await, ["kept"]);

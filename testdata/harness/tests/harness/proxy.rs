@@ -88,16 +88,14 @@ async fn dropped_request_is_not_stored_but_one_whose_reply_is_dropped_is() {
 async fn swallowing_leaves_the_connection_open_and_silent() {
     let stage = Stage::new().await;
     let request = stage.proxy.on::<ProduceRequest>().once().swallow_request();
-    let reply = stage.proxy.on::<ProduceRequest>().once().swallow_reply();
-    let mut first = stage.send(&["lost", "behind it"]).await;
+    let mut wire = stage.send(&["lost", "behind it"]).await;
     request.hit().await;
-    let mut second = stage.send(&["unanswered", "also"]).await;
-    reply.hit().await;
-    eventually("both records", || async { stage.log().await == ["unanswered", "also"] }).await;
+    let mut other = stage.send(&["answered"]).await;
+    assert_eq!(next_offset(&mut other).await, Some(0));
 
-    assert_eq!(stage.proxy.open_connections(), 2);
+    assert_eq!((stage.log().await, stage.proxy.open_connections()), (vec!["answered".to_owned()], 2));
     stage.proxy.cut_connections();
-    assert_eq!((next_offset(&mut first).await, next_offset(&mut second).await), (None, None));
+    assert_eq!(next_offset(&mut wire).await, None);
 }
 
 #[fencepost_harness::test]
@@ -140,21 +138,20 @@ async fn held_replies_are_released_or_lost() {
 }
 
 #[fencepost_harness::test]
-async fn requests_are_repeated_rewritten_and_answered() {
+async fn requests_are_rewritten_and_answered() {
     let stage = Stage::new().await;
     let (topic, on_next) = (stage.topic.clone(), || stage.proxy.on::<ProduceRequest>().once());
     on_next().to_node(2).drop_request();
-    on_next().repeat_request();
     on_next().rewrite_request(move |request| *request = produce(&topic, "changed"));
     on_next().rewrite_reply(|response| response.responses[0].partition_responses[0].base_offset += 100);
     on_next().answer(|version, _| ProduceResponse::default().throttle_time_ms(version.into()));
 
-    let mut wire = stage.send(&["twice", "original", "misreported", "never stored"]).await;
-    for expected in [1, 2, 103] {
+    let mut wire = stage.send(&["original", "misreported", "never stored"]).await;
+    for expected in [0, 101] {
         assert_eq!(next_offset(&mut wire).await, Some(expected));
     }
     assert_eq!(wire.receive::<ProduceRequest>(9).await.unwrap().1.throttle_time_ms, 9);
-    assert_eq!(stage.log().await, ["twice", "twice", "changed", "misreported"]);
+    assert_eq!(stage.log().await, ["changed", "misreported"]);
 }
 
 #[fencepost_harness::test]

@@ -1,6 +1,6 @@
 //! The scripted broker, and the network faults that it shares with the proxy.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use fencepost_harness::{Reply, Stub, Wire, eventually};
 use fencepost_protocol::messages::api_versions::ApiVersionsRequest;
@@ -37,26 +37,20 @@ async fn handlers_answer_in_order_and_may_misbehave() {
     let response = |id| EndTxnResponse::default().producer_id(id);
     stub.on::<EndTxnRequest>(move |_, request| response(request.producer_id));
     let (release, later) = oneshot::channel();
-    let mut replies = [
-        Reply::Later(later),
-        Reply::After(Duration::from_millis(10), response(1)),
-        Reply::Pass,
-        Reply::Raw(vec![0, 0, 0, 1, 0].into()),
-        Reply::Close,
-    ]
-    .into_iter();
+    let mut replies =
+        [Reply::Later(later), Reply::After(Duration::from_millis(10), response(1)), Reply::Pass, Reply::Close]
+            .into_iter();
     stub.script::<EndTxnRequest>(move |_, _| replies.next().unwrap());
 
     let mut wire = Wire::connect(stub.bootstrap()).await;
-    for _ in 0..5 {
+    for _ in 0..4 {
         wire.send(5, &EndTxnRequest::default().producer_id(2)).await.unwrap();
     }
-    assert_eq!(stub.wait_for::<EndTxnRequest>(5).await[0].0, 5);
+    assert_eq!(stub.wait_for::<EndTxnRequest>(4).await[0].0, 5);
     release.send(response(0)).unwrap();
     for expected in 0..3 {
         assert_eq!(wire.receive::<EndTxnRequest>(5).await.unwrap().1.producer_id, expected);
     }
-    assert!(wire.receive::<EndTxnRequest>(5).await.unwrap_err().to_string().contains("EndTxnResponse"));
     assert_eq!(wire.receive::<EndTxnRequest>(5).await.unwrap_err().kind(), std::io::ErrorKind::UnexpectedEof);
 }
 
@@ -90,7 +84,7 @@ async fn connections_are_refused_and_blackholed() {
 }
 
 #[tokio::test]
-async fn large_request_stalls_and_then_trickles_in() {
+async fn large_request_stalls_until_reading_goes_on() {
     let stub = Stub::start().await;
     stub.on::<ProduceRequest>(|_, _| ProduceResponse::default());
     stub.stall_after(1000);
@@ -100,8 +94,6 @@ async fn large_request_stalls_and_then_trickles_in() {
     stub.stalled().await;
     assert!(stub.seen::<ProduceRequest>().is_empty());
 
-    let start = Instant::now();
-    stub.read_slowly(10_000);
+    stub.read_normally();
     wire.receive::<ProduceRequest>(9).await.unwrap();
-    assert!(start.elapsed() >= Duration::from_millis(200));
 }
