@@ -42,6 +42,7 @@ on_every_broker! {
         let prepared = stage.prepare(&producer, &["a", "b"]).await;
         let first = prepared.token().clone();
         assert_eq!(status(&first).await, (Outcome::Open, vec![Finding::Unmarked; 2]));
+        assert!(![Outcome::Open, Outcome::Unknown, Outcome::Torn].into_iter().any(Outcome::is_committed));
         prepared.commit().await.unwrap();
 
         let prepared = stage.prepare(&producer, &["x", "y"]).await;
@@ -50,6 +51,7 @@ on_every_broker! {
         assert_eq!(stage.committed().await, ["a", "b"]);
         assert_eq!(status(&first).await, (Outcome::Committed, vec![Finding::Committed; 2]));
         assert_eq!(status(&second).await, (Outcome::Aborted, vec![Finding::Aborted; 2]));
+        assert!(status(&first).await.0.is_committed() && !status(&second).await.0.is_committed());
         stage.assert_nothing_changed();
     }
 

@@ -5,6 +5,7 @@ use std::time::{Duration, UNIX_EPOCH};
 use fencepost::{Admin, Client, ConfigChanges, ErrorKind, OffsetQuery};
 use fencepost_harness::java::{Isolation, NewRecord};
 use fencepost_harness::{Cluster, Flavor, Proxy, Wire, on_every_broker, unique};
+use fencepost_mock::Broker;
 use fencepost_protocol::ErrorCode;
 use fencepost_protocol::messages::create_partitions::CreatePartitionsRequest;
 use fencepost_protocol::messages::delete_topics::DeleteTopicsRequest;
@@ -105,4 +106,14 @@ async fn a_retried_deletion_spares_a_newer_topic_of_the_same_name() {
     };
     tokio::join!(admin.delete_topics([&topic]), rival).0.all().unwrap();
     assert_eq!(admin.describe_topics([&topic]).await.all().unwrap()[0].partitions().len(), 2);
+}
+
+#[tokio::test]
+async fn a_stopped_broker_is_a_replica_that_is_not_in_sync() {
+    let broker = Broker::builder().nodes(3).topic("orders", 1).listen().unwrap();
+    let admin = admin(broker.bootstrap()).await;
+    broker.stop_node(3).unwrap();
+    let described = admin.describe_topics(["orders"]).await.all().unwrap().remove(0);
+    let partition = &described.partitions()[0];
+    assert_eq!((partition.replicas(), partition.in_sync_replicas()), (&[1, 2, 3][..], &[1, 2][..]));
 }
