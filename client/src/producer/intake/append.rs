@@ -208,7 +208,7 @@ impl<'a> Appender<'a> {
             return Err(Stop::Rejected(Error::new(ErrorKind::TooLarge, too_large)));
         }
         let Room { buffer, lease } = self.take_room(size.max(slot.last_len.min(limit)))?;
-        let (id, opened_at) = self.announce(partition)?;
+        let (id, opened_at) = self.announce(partition, size >= limit)?;
         let (room, builder) = (buffer.capacity().min(limit), BatchBuilder::new(buffer));
         let (generation, promise) = (self.generation, Promise::new(partition));
         slot.open = Some(OpenBatch { builder, room, generation, id, opened_at, lease, promise });
@@ -221,13 +221,13 @@ impl<'a> Appender<'a> {
     }
 
     /// Passes the gate and tells the sender of a new batch, in one step.
-    fn announce(&self, partition: i32) -> Result<(u64, Instant), Stop> {
+    fn announce(&self, partition: i32, is_full: bool) -> Result<(u64, Instant), Stop> {
         let at = Instant::now();
         let mut inbox = lock(&self.intake.inbox);
         self.check_gate(&inbox)?;
         inbox.batches_opened += 1;
         let id = inbox.batches_opened;
-        inbox.notices.push(Notice::Opened { topic: self.topic.clone(), partition, id, at });
+        inbox.notices.push(Notice::Opened { topic: self.topic.clone(), partition, id, at, is_full });
         drop(inbox);
         self.intake.wake.notify_one();
         Ok((id, at))

@@ -39,6 +39,7 @@ pub(super) enum Notice {
         partition: i32,
         id: u64,
         at: Instant,
+        is_full: bool,
     },
     Sealed {
         topic: Topic,

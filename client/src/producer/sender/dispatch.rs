@@ -10,6 +10,9 @@ use super::{Event, Sender};
 use crate::network::{Address, Connection};
 use crate::producer::session::PartitionKey;
 
+/// A broker takes a connection's requests one at a time, so behind this many another only waits, and adds to its work.
+const DEPTH: usize = 5;
+
 type Ready<'a> = (Arc<Connection>, Vec<(&'a PartitionKey, &'a mut Partition)>);
 
 impl Sender {
@@ -38,16 +41,21 @@ impl Sender {
             }
             let Some(connection) = connection else { continue };
             self.identify(partition);
-            // A batch that cannot leave yet goes on filling.
-            if partition.open.is_some_and(|open| open.id <= self.due_through) && partition.sequencer.has_room(now) {
-                partition.seal_open(key, &self.intake, Some(&mut self.packer));
-            }
-            if partition.sequencer.has_next(now) {
+            if self.can_seal(partition, now) || partition.sequencer.has_next(now) {
                 by_broker.entry(address).or_insert((connection, Vec::new())).1.push((key, partition));
             }
         }
         self.unreachable.clear();
-        for (connection, partitions) in by_broker.values_mut() {
+        for (address, (connection, partitions)) in &mut by_broker {
+            if self.had_better_wait(address, partitions, now) {
+                continue;
+            }
+            for (key, partition) in partitions.iter_mut() {
+                if self.can_seal(partition, now) {
+                    partition.seal_open(key, &self.intake, Some(&mut self.packer));
+                }
+            }
+            partitions.retain(|(_, partition)| partition.sequencer.has_next(now));
             while !partitions.is_empty() {
                 self.send_request(connection, partitions, now);
                 partitions.retain(|(_, partition)| partition.hopeless.is_none() && partition.sequencer.has_next(now));
@@ -61,5 +69,20 @@ impl Sender {
             self.jobs.push(async { Event::Admitted(admitting.await) });
         }
         (retry_at, active.values().any(|partition| partition.hopeless.is_some()))
+    }
+
+    /// A batch that cannot leave yet goes on filling.
+    fn can_seal(&self, partition: &Partition, now: Instant) -> bool {
+        partition.open.is_some_and(|open| open.id <= self.due_through) && partition.sequencer.has_room(now)
+    }
+
+    /// Whether the broker is busy, and all that there is for it could still grow. It then goes with the next request.
+    fn had_better_wait(&self, address: &Address, partitions: &[(&PartitionKey, &mut Partition)], now: Instant) -> bool {
+        let can_grow = |partition: &Partition| {
+            partition.open.is_some_and(|open| !open.is_full) && !partition.sequencer.has_next(now)
+        };
+        let is_busy = self.unanswered.get(address).is_some_and(|requests| *requests >= DEPTH);
+        let is_awaited = !self.drains.is_empty() || !self.flushes.is_empty();
+        is_busy && !is_awaited && partitions.iter().all(|(_, partition)| can_grow(partition))
     }
 }

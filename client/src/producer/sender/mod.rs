@@ -65,6 +65,8 @@ pub(super) struct Sender {
     admission: Admission,
     packer: Packer,
     jobs: Jobs<'static, Event>,
+    /// How many produce requests each broker has yet to answer.
+    unanswered: BTreeMap<Address, usize>,
     dialing: BTreeSet<Address>,
     /// Why the last attempt to connect failed, until the partitions have been told.
     unreachable: BTreeMap<Address, Error>,
@@ -96,6 +98,7 @@ impl Sender {
             resting: BTreeMap::new(),
             admission: Admission::default(),
             jobs: Jobs::default(),
+            unanswered: BTreeMap::new(),
             dialing: BTreeSet::new(),
             unreachable: BTreeMap::new(),
             renewing: false,
@@ -135,9 +138,9 @@ impl Sender {
 
     fn hear(&mut self, notice: Notice) {
         match notice {
-            Notice::Opened { topic, partition, id, at } => {
+            Notice::Opened { topic, partition, id, at, is_full } => {
                 let deadline = at + self.intake.options.delivery_timeout;
-                self.partition(topic, partition).open = Some(Open { id, deadline });
+                self.partition(topic, partition).open = Some(Open { id, deadline, is_full });
                 self.last_opened = id;
                 self.linger_until.get_or_insert(at + self.intake.options.linger);
             }

@@ -22,6 +22,8 @@ use crate::producer::session::PartitionKey;
 pub(super) struct Open {
     pub(super) id: u64,
     pub(super) deadline: Instant,
+    /// Its first record has filled it.
+    pub(super) is_full: bool,
 }
 
 /// Work for a partition that has neither ended nor failed.

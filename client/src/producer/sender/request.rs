@@ -12,7 +12,7 @@ use super::partition::Partition;
 use super::{Event, Sender, answer};
 use crate::client::Internals;
 use crate::error::{Compose, Error, ErrorClass, ErrorKind, Result};
-use crate::network::{Connection, Ticket};
+use crate::network::{Address, Connection, Ticket};
 use crate::producer::delivery::Stored;
 use crate::producer::options::Acks;
 use crate::producer::sequencer::Answer;
@@ -31,6 +31,7 @@ struct LeftOut;
 
 /// A produce request's batches, by attempt, and what came back.
 pub(super) struct Produced {
+    address: Address,
     attempts: Vec<(PartitionKey, Uuid, u64)>,
     response: Result<ProduceResponse>,
 }
@@ -95,10 +96,14 @@ impl Sender {
         lock(&self.intake.counts).in_flight += attempts.len() as u64;
         self.report.touched = true;
         self.report.unverified |= version < VERIFYING;
-        self.jobs.push(async { Event::Produced(Produced { attempts, response: pending.await }) });
+        let address = connection.address().clone();
+        *self.unanswered.entry(address.clone()).or_default() += 1;
+        self.jobs.push(async { Event::Produced(Produced { address, attempts, response: pending.await }) });
     }
 
-    pub(super) fn produced(&mut self, Produced { attempts, response }: Produced) {
+    pub(super) fn produced(&mut self, Produced { address, attempts, response }: Produced) {
+        self.unanswered.entry(address).and_modify(|requests| *requests -= 1);
+        self.unanswered.retain(|_, requests| *requests > 0);
         let (client, now) = (&self.intake.client, Instant::now());
         lock(&self.intake.counts).in_flight -= attempts.len() as u64;
         let (mut answers, mut failed, mut first_failure) = (BTreeMap::new(), 0, None);

@@ -158,6 +158,7 @@ impl Sender {
             (self.jobs, self.admission) = (Jobs::default(), Admission::default());
             self.active.clear();
             lock(&self.intake.counts).in_flight = 0;
+            self.unanswered.clear();
             self.dialing.clear();
             self.packer.reset();
             drop(reply.send(self.report.clone()));

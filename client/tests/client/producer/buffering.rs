@@ -10,7 +10,7 @@ use fencepost_protocol::messages::produce::ProduceRequest;
 use tokio::task::JoinSet;
 
 use super::{FOREVER, deliver, fate, numbered};
-use crate::traffic::{accepting_stub, attempts};
+use crate::traffic::{accepting_stub, attempts, numbers};
 
 const BUFFER: usize = 16 << 10;
 
@@ -57,6 +57,33 @@ async fn neither_a_full_batch_nor_a_flush_waits_for_the_linger() {
     patiently("the flush", producer.flush()).await.unwrap();
     assert!(!is_pending(Pin::new(&mut lingering)));
     assert_eq!(attempts(&stub).len(), 2);
+}
+
+#[fencepost_harness::test]
+async fn behind_five_requests_a_batch_goes_on_filling_until_another_request_takes_it_along() {
+    let cluster = Cluster::shared(Flavor::V2).await;
+    let (name, proxy) = (cluster.topic(7).await, Proxy::start(cluster).await);
+    let client = Client::connect(proxy.bootstrap()).await.unwrap();
+    let producer = Producer::builder(&client).batch_bytes(1000).linger(Duration::ZERO).build().await.unwrap();
+    let topic = client.topic(&name).await.unwrap();
+    let send = async |partition, bytes| {
+        producer.enqueue(&topic, Record::new(&vec![0; bytes]).partition(partition)).await.unwrap();
+    };
+    let replies = proxy.on::<ProduceRequest>().once().hold_reply();
+    for partition in 0..5 {
+        send(partition, 1).await;
+        eventually("a batch", || async { numbers(&proxy, partition).len() == 1 }).await;
+    }
+    for _ in 0..2 {
+        send(5, 1).await;
+        client.refresh().await.unwrap();
+    }
+    send(6, 1000).await;
+    eventually("the batches", || async { !numbers(&proxy, 6).is_empty() }).await;
+    let waited: Vec<_> = attempts(&proxy).into_iter().filter(|attempt| attempt.partition == 5).collect();
+    assert!(matches!(&waited[..], [both] if both.count == 2), "{waited:?}");
+    replies.held().await.release();
+    producer.flush().await.unwrap();
 }
 
 #[fencepost_harness::test]
