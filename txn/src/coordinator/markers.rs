@@ -9,6 +9,7 @@ use snafu::Snafu;
 use tokio::time::Instant;
 
 use super::{Described, Line, Phase};
+use crate::witness::POLLING;
 
 /// Under v2, a broker sleeps this long over a Produce that arrives before the last transaction's markers are written.
 const STALL: Duration = Duration::from_millis(20);
@@ -16,8 +17,8 @@ const STALL: Duration = Duration::from_millis(20);
 const PATIENCE: Duration = Duration::from_millis(100);
 /// Markers take a few round trips, which is less than a timer can measure, so the first questions follow each other.
 const EAGER_ROUNDS: u32 = 3;
-/// The next few are a tick of the timer apart.
-const PAUSES: Backoff = Backoff::new(Duration::from_micros(100), Duration::from_millis(250));
+/// While records wait, the later questions are a tick of the timer apart.
+const TICKS: Backoff = Backoff::new(Duration::from_micros(1), Duration::from_micros(1));
 
 /// What tells whether asking about markers is quicker than a stall.
 #[derive(Debug, Default)]
@@ -39,6 +40,10 @@ struct StillMarking;
 impl Line {
     /// As [`describe`](Self::describe), once no markers are being written.
     pub(crate) async fn describe_at_rest(&self, deadline: Instant) -> Result<Described> {
+        self.outwait_markers(POLLING, deadline).await
+    }
+
+    async fn outwait_markers(&self, pauses: Backoff, deadline: Instant) -> Result<Described> {
         let (runtime, started, mut round) = (self.client.runtime(), Instant::now(), 0_u32);
         loop {
             let asked_at = Instant::now();
@@ -48,7 +53,7 @@ impl Line {
                 return Ok(described);
             }
             round += 1;
-            let pause = PAUSES.pause(round.saturating_sub(EAGER_ROUNDS), runtime.random());
+            let pause = pauses.pause(round.saturating_sub(EAGER_ROUNDS), runtime.random());
             let again_at = Instant::now() + pause;
             if again_at >= deadline {
                 let cause = Error::new(ErrorKind::Timeout, StillMarking);
@@ -67,6 +72,6 @@ impl Line {
         // A round trip to a distant coordinator costs as much, and gives the markers time anyway.
         let is_near = pace.quickest_answer.is_none_or(|answer| answer < STALL / 2);
         let line = (is_near && Instant::now() < until).then(|| self.clone())?;
-        Some(Box::pin(async move { drop(line.describe_at_rest(until).await) }))
+        Some(Box::pin(async move { drop(line.outwait_markers(TICKS, until).await) }))
     }
 }

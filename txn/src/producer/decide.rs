@@ -1,5 +1,7 @@
 //! How the driver ends a transaction whose records are all stored.
 
+use std::future::pending;
+
 use fencepost_client::seam::Compose;
 use fencepost_client::{ErrorClass, Outcome, Result};
 use tokio::time::Instant;
@@ -14,7 +16,17 @@ use crate::{Protocol, Resolution, Token};
 
 impl Driver {
     pub(super) async fn commit(&mut self, offsets: GroupOffsets, deadline: Instant) -> Result<()> {
-        let token = self.prepare(offsets, deadline).await?;
+        // Reading the level while the records are stored saves EndTxn, and the next begin, a round trip.
+        let line = self.line.clone();
+        let reading = async {
+            drop(line.protocol(LEVEL_MAX_AGE / 2, deadline).await);
+            pending().await
+        };
+        let token = tokio::select! {
+            biased;
+            token = self.prepare(offsets, deadline) => token?,
+            never = reading => never,
+        };
         self.end(&token, Decision::Commit, false, deadline).await
     }
 
