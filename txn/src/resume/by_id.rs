@@ -212,11 +212,12 @@ impl ResumeById {
             (Some((decision, 1)), _) if at_level_2 => Some(decision),
             _ => None,
         };
-        let why = format!(
-            "nothing is open under producer id {} and epoch {}; the id is at producer id {} and epoch {}, and may have \
-             been used again",
-            self.writer.id, self.writer.epoch, identity.id, identity.epoch
-        );
+        let Identity { id, epoch } = self.writer;
+        let mut why = format!("nothing is open under producer id {id} and epoch {epoch}");
+        if identity != self.writer {
+            let Identity { id, epoch } = identity;
+            why += &format!("; the id is at producer id {id} and epoch {epoch}, and may have been used again");
+        }
         Ok(Resolution::unknown(likely.map(Decision::outcome), why))
     }
 }
