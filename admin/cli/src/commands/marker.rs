@@ -5,7 +5,7 @@ use fencepost::{Admin, Blocker, Error, ErrorKind, Outcome, Repair, Verdict};
 use serde_json::{Value, json};
 
 use super::end::Ending;
-use super::stuck::advice;
+use super::stuck::{self, advice};
 use crate::consent::Consent;
 use crate::context::Context;
 use crate::failure::{Exit, Failure, Result};
@@ -140,14 +140,5 @@ fn subject(blocker: &Blocker) -> String {
 }
 
 fn document(blocker: &Blocker, outcome: Outcome) -> Value {
-    json!({
-        "outcome": outcome.to_string(),
-        "verdict": blocker.verdict().to_string(),
-        "topic": blocker.topic(),
-        "partition": blocker.partition(),
-        "start_offset": blocker.start_offset(),
-        "producer_id": blocker.producer_id(),
-        "producer_epoch": blocker.producer_epoch(),
-        "transactional_id": blocker.transactional_id(),
-    })
+    stuck::naming(blocker, json!({ "outcome": outcome.to_string() }))
 }

@@ -165,14 +165,7 @@ fn document(context: &Context<'_>, diagnosis: &Diagnosis, blockers: &[&Blocker])
                 "committed": marker.is_commit(),
             })
         });
-        json!({
-            "verdict": blocker.verdict().to_string(),
-            "topic": blocker.topic(),
-            "partition": blocker.partition(),
-            "start_offset": blocker.start_offset(),
-            "producer_id": blocker.producer_id(),
-            "producer_epoch": blocker.producer_epoch(),
-            "transactional_id": blocker.transactional_id(),
+        let details = json!({
             "held_back": blocker.held_back(),
             "groups": blocker.groups(),
             "repair": repair,
@@ -180,7 +173,8 @@ fn document(context: &Context<'_>, diagnosis: &Diagnosis, blockers: &[&Blocker])
             "markers": markers.collect::<Value>(),
             "age_ms": advice::open_for(blocker).map(|age| age.as_millis() as u64),
             "explanation": advice::explanation(blocker),
-        })
+        });
+        naming(blocker, details)
     };
     json!({
         "complete": diagnosis.is_complete(),
@@ -188,4 +182,16 @@ fn document(context: &Context<'_>, diagnosis: &Diagnosis, blockers: &[&Blocker])
         "gaps": diagnosis.gaps().iter().map(Error::to_string).collect::<Value>(),
         "findings": blockers.iter().map(finding).collect::<Value>(),
     })
+}
+
+/// The details, with the fields that say which transaction they are of.
+pub(super) fn naming(blocker: &Blocker, mut details: Value) -> Value {
+    details["verdict"] = json!(blocker.verdict().to_string());
+    details["topic"] = json!(blocker.topic());
+    details["partition"] = json!(blocker.partition());
+    details["start_offset"] = json!(blocker.start_offset());
+    details["producer_id"] = json!(blocker.producer_id());
+    details["producer_epoch"] = json!(blocker.producer_epoch());
+    details["transactional_id"] = json!(blocker.transactional_id());
+    details
 }
