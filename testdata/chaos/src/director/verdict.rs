@@ -10,9 +10,10 @@ use super::ledger::Ledger;
 use super::{POLL, Run};
 use crate::plan::{CLAIMS, MOST_PARTITIONS, TOPICS, WRITERS, WRITTEN, log_index};
 
-/// What the veteran reports, and by how much its level may rise. Connections are made on demand and buffers are kept,
-/// so each has room to fill up.
-const USAGE: [(&str, usize); 3] = [("KiB of heap", 256), ("tasks", 12), ("sockets", 8)];
+/// What the veteran reports, the level that it may never pass, and by how much it may rise once it is warm.
+const USAGE: [(&str, usize, usize); 3] = [("KiB of heap", 2048, 256), ("tasks", 96, 12), ("sockets", 56, 8)];
+/// Connections are made on demand, as leaders and coordinators move, which takes a quarter of this many rounds.
+const ROUNDS_FOR_A_TREND: u64 = 12;
 
 /// It covers the timeout of a transaction that a zombie left, and the broker's search for it.
 const SETTLING: Duration = Duration::from_secs(90);
@@ -59,6 +60,7 @@ pub(super) async fn gather(run: &Run) -> Vec<PartitionLog> {
 }
 
 pub(super) fn judge(ledger: &mut Ledger, logs: &[PartitionLog]) -> Vec<String> {
+    let has_trend = ledger.counted("rounds") >= ROUNDS_FOR_A_TREND;
     let Ledger { history, feeds, jobs, read, usage, .. } = ledger;
     history.read(std::mem::take(read));
     for feeds in [feeds.sunk, feeds.piped] {
@@ -66,9 +68,12 @@ pub(super) fn judge(ledger: &mut Ledger, logs: &[PartitionLog]) -> Vec<String> {
             feeds.into_iter().zip(job.positions).for_each(|(feed, end)| history.fed(feed, end as u64));
         }
     }
-    for (index, (name, room)) in USAGE.into_iter().enumerate() {
-        let [_, early, _, late] = medians(usage, index);
-        if late > early + room {
+    for (index, (name, ceiling, room)) in USAGE.into_iter().enumerate() {
+        let quarters @ [_, early, _, late] = medians(usage, index);
+        if let Some(level) = quarters.into_iter().find(|level| *level > ceiling) {
+            history.fault(format!("the veteran has {level} {name}"));
+        }
+        if has_trend && late > early + room {
             history.fault(format!("the veteran went from {early} {name} to {late}"));
         }
     }
@@ -82,7 +87,7 @@ pub(super) fn report(ledger: &Ledger, faults: Vec<String>) -> ExitCode {
     for claim in CLAIMS {
         println!("{:8} claims of {claim:?}", ledger.history.count(claim));
     }
-    for (index, (name, _)) in USAGE.into_iter().enumerate() {
+    for (index, (name, ..)) in USAGE.into_iter().enumerate() {
         let most = ledger.usage.iter().map(|sample| sample[index]).max().unwrap_or(0);
         println!("the veteran's {name} by quarter: {:?}, and {most} at most", medians(&ledger.usage, index));
     }
