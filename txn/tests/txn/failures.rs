@@ -98,7 +98,9 @@ on_all_brokers_at_once! {
         let txn = stage.open(&producer, &["x", "y"]).await;
         stage.proxy.refuse_connections();
         stage.proxy.cut_connections();
-        eventually("the connections to close", || async { stage.proxy.open_connections() == 0 }).await;
+        // Until the client has noticed, a write could still go out, and would rightly count as unanswered.
+        let noticed = || async { stage.client.metrics().brokers.iter().all(|broker| broker.connections == 0) };
+        eventually("the connections to close", noticed).await;
         txn.enqueue(&stage.topic, Record::new("z")).await.unwrap();
         says(fails(txn.commit().await, ErrorClass::Abortable, None), &stage.proxy.bootstrap());
         assert_eq!(stage.visible().await, NOTHING);

@@ -90,7 +90,8 @@ impl TopicBuilder<'_> {
                 let answer = wire.call(5, &request).await.topics.remove(0);
                 let reason = answer.error_message.unwrap_or_default();
                 match answer.error {
-                    ErrorCode::NONE => return Ok(()),
+                    // After a timeout the controller goes on creating it.
+                    ErrorCode::NONE | ErrorCode::REQUEST_TIMED_OUT => return Ok(()),
                     ErrorCode::NOT_CONTROLLER => {}
                     // ZooKeeper keeps a deleted topic for a moment after the brokers have forgotten it.
                     ErrorCode::TOPIC_ALREADY_EXISTS if !listed => return Err(reason),

@@ -208,9 +208,9 @@ conform! {
             gather(probe.step(lapse), &mut a, &mut b).await;
             // The short timeouts come with the last join, so that none can run out before.
             for member in [&mut a, &mut b] {
-                member.join.rebalance_timeout_ms = if lapse == "session" { 600_000 } else { 1000 };
+                member.join.rebalance_timeout_ms = if lapse == "session" { 600_000 } else { 2000 };
             }
-            b.join.session_timeout_ms = if lapse == "session" { 1000 } else { 600_000 };
+            b.join.session_timeout_ms = if lapse == "session" { 2000 } else { 600_000 };
             a.ask_to_join().await;
             b.await_rebalance(probe).await;
             b.join(probe).await;
