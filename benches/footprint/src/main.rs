@@ -1,9 +1,9 @@
-//! Measures 500 idle transactional producers and a 1 GiB salvage, each in a process of its own, and fails if one is
-//! over its limit. It needs Linux, for `/proc`.
+//! Measures the memory and CPU of idle clients and the memory of a 1 GiB salvage, each in a process of its own, and
+//! fails if one is over its limit. It needs Linux, for `/proc`.
 
 use std::error::Error;
 use std::process::Stdio;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use fencepost::{Assignment, Client, Consumer, Record, Salvaged, Token, TransactionalProducer, salvage};
 use fencepost_harness::{Cluster, Flavor, unique};
@@ -12,6 +12,8 @@ type Result<T = ()> = std::result::Result<T, Box<dyn Error>>;
 
 const PRODUCERS: u64 = 500;
 const IDLE_LIMIT_MIB: f64 = 64.0;
+const IDLE_SPELL: Duration = Duration::from_secs(20);
+const IDLE_LIMIT_PERCENT: f64 = 0.5;
 const RECORD_BYTES: usize = 1 << 10;
 const RECORDS: u64 = 1 << 20;
 const SALVAGE_LIMIT_MIB: f64 = 128.0;
@@ -37,7 +39,7 @@ async fn conduct() -> Result {
 
     let topic = cluster.topic(PARTITIONS).await;
     let builder = TransactionalProducer::builder(&client, unique("large"));
-    let txn = builder.transaction_timeout(std::time::Duration::from_secs(900)).init().await?.begin().await?;
+    let txn = builder.transaction_timeout(Duration::from_secs(900)).init().await?.begin().await?;
     let mut value = vec![b'x'; RECORD_BYTES];
     for number in 0..RECORDS {
         value[..8].copy_from_slice(&number.to_be_bytes());
@@ -73,7 +75,22 @@ async fn idle_producers(client: &Client, topic: &str) -> Result {
         "{} idle producers: {added} threads added, {resident:.1} MiB resident ({before:.1} before)",
         producers.len()
     );
-    require(added == 0 && resident < IDLE_LIMIT_MIB, "the idle producers are over their limit")
+    require(added == 0 && resident < IDLE_LIMIT_MIB, "the idle producers are over their limit")?;
+    idle_cpu(client, topic, &producers[0]).await
+}
+
+/// Beside the producers, a transaction is open and a member of a group waits for records that do not come.
+async fn idle_cpu(client: &Client, topic: &str, producer: &TransactionalProducer) -> Result {
+    let mut consumer = Consumer::builder(client).group(topic).subscribe([topic]).await?;
+    let mut read = 0;
+    while read < PRODUCERS {
+        read += consumer.recv().await?.ok_or("the consumer ended")?.records().count() as u64;
+    }
+    let (_open, before) = (producer.begin().await?, cpu_time()?);
+    require(tokio::time::timeout(IDLE_SPELL, consumer.recv()).await.is_err(), "the consumer did not wait")?;
+    let percent = 100.0 * cpu_time()?.saturating_sub(before).div_duration_f64(IDLE_SPELL);
+    println!("the same, with a member of a group that waits: {percent:.2}% of a core over {IDLE_SPELL:?}");
+    require(percent < IDLE_LIMIT_PERCENT, "the idle client is over its limit of CPU")
 }
 
 async fn large_salvage(client: &Client, token: &Token) -> Result {
@@ -109,6 +126,14 @@ fn status(field: &str) -> Result<u64> {
     let status = std::fs::read_to_string("/proc/self/status")?;
     let line = status.lines().find_map(|line| line.strip_prefix(field)?.strip_prefix(':'));
     Ok(line.and_then(|line| line.split_whitespace().next()).ok_or("/proc/self/status lacks a field")?.parse()?)
+}
+
+/// The user and system time of the process, which Linux states in hundredths of a second.
+fn cpu_time() -> Result<Duration> {
+    let stat = std::fs::read_to_string("/proc/self/stat")?;
+    let fields = stat.rsplit_once(") ").ok_or("/proc/self/stat lacks the program's name")?.1.split(' ');
+    let ticks = fields.skip(11).take(2).map(|ticks| Ok(ticks.parse::<u64>()?)).sum::<Result<u64>>()?;
+    Ok(Duration::from_millis(10 * ticks))
 }
 
 fn mebibytes(field: &str) -> Result<f64> {

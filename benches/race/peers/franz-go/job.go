@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"encoding/binary"
 	"flag"
 	"fmt"
 	"io"
@@ -100,7 +101,7 @@ type tally struct {
 
 func (t *tally) touch(value []byte) {
 	t.records++
-	t.touched += len(value) + int(value[0]) + int(value[len(value)-1])
+	t.touched += len(value) + int(binary.BigEndian.Uint32(value[8:])) + int(value[len(value)-1])
 }
 
 func (t *tally) committed(records int, begun time.Time) {

@@ -33,7 +33,10 @@ func race() error {
 	if err != nil {
 		return err
 	}
-	options := []kgo.Opt{kgo.SeedBrokers(j.bootstrap)}
+	options := []kgo.Opt{
+		kgo.SeedBrokers(j.bootstrap),
+		kgo.RetryBackoffFn(func(int) time.Duration { return time.Millisecond }),
+	}
 	if j.ca != "" {
 		ca, err := os.ReadFile(j.ca)
 		if err != nil {

@@ -85,7 +85,8 @@ final class Job {
 
         void touch(ByteBuffer value) {
             records++;
-            touched += value.remaining() + (value.get(value.position()) & 0xff) + (value.get(value.limit() - 1) & 0xff);
+            long id = Integer.toUnsignedLong(value.getInt(value.position() + 8));
+            touched += value.remaining() + id + (value.get(value.limit() - 1) & 0xff);
         }
 
         void committed(int count, long begunNanos) {

@@ -9,13 +9,16 @@ use crate::workloads::Workload;
 
 const LARGEST_PAYLOAD: usize = 1 << 28;
 
-/// Sums up batches, in any order.
+/// Sums up batches, one partition after another.
 #[derive(Default)]
 pub struct Audit {
     records: usize,
     checksum: u64,
     compressed_records: usize,
     commit_markers: usize,
+    /// The most records that one marker has committed, and those that wait for the next.
+    longest_run: usize,
+    unmarked: usize,
     stored_bytes: usize,
     decompressor: Decompressor,
     payload: Vec<u8>,
@@ -32,6 +35,7 @@ impl Audit {
                 return Err(format!("{batch:?} is not a commit marker").into());
             }
             self.commit_markers += 1;
+            self.longest_run = self.longest_run.max(std::mem::take(&mut self.unmarked));
             return Ok(());
         }
 
@@ -47,6 +51,7 @@ impl Audit {
             self.records += 1;
             self.checksum = self.checksum.wrapping_add(hash(record.key(), record.value()));
         }
+        self.unmarked += batch.count() as usize;
         self.stored_bytes += batch.as_bytes().len();
         Ok(())
     }
@@ -67,15 +72,18 @@ impl Audit {
         Ok(self.stored_bytes as f64 / expected as f64)
     }
 
-    /// Fails if there are too few markers for the transactions that were asked for.
+    /// Fails if there are too few markers for the transactions that were asked for, or too many records between two.
     pub fn check_commits(&self, workload: &Workload) -> Result<()> {
-        let transactions = if workload.copy || workload.per_millisecond > 0 {
-            1
-        } else {
-            self.records.div_ceil(workload.per_transaction)
-        };
-        if self.commit_markers < transactions {
+        let is_sized = !workload.copy && workload.per_millisecond == 0;
+        let transactions = if is_sized { self.records.div_ceil(workload.per_transaction) } else { 1 };
+        // Keys take a large transaction to every partition, and each gets a marker.
+        let is_spread = workload.key_bytes > 0 && is_sized;
+        let markers = transactions * if is_spread { workload.partitions as usize * 9 / 10 } else { 1 };
+        if self.commit_markers < markers {
             return Err(format!("{transactions} transactions left only {} markers", self.commit_markers).into());
+        }
+        if is_sized && workload.producers == 1 && self.longest_run > workload.per_transaction {
+            return Err(format!("one marker commits {} records", self.longest_run).into());
         }
         Ok(())
     }
@@ -108,6 +116,28 @@ mod tests {
         audit.add(&Batches::new(batch.into()).next().ok_or("no batch")??, codec)?;
         assert!(audit.check_commits(&workload).is_err(), "there is no marker");
         audit.check_records(&workload, corpus, 0)
+    }
+
+    #[test]
+    fn a_commit_that_is_left_out_is_noticed() {
+        let passes = |key_bytes, commit_markers, longest_run| {
+            let workload = Workload { per_transaction: 100, key_bytes, partitions: 10, ..WORKLOADS[0] };
+            Audit { records: 400, commit_markers, longest_run, ..Audit::default() }.check_commits(&workload).is_ok()
+        };
+        assert!(passes(0, 4, 100) && passes(16, 40, 10));
+        assert!(!passes(0, 3, 100) && !passes(0, 4, 101) && !passes(16, 30, 20));
+    }
+
+    #[test]
+    fn a_reader_that_repeats_one_record_for_another_has_another_sum() {
+        let workload = Workload { distinct: 4, ..WORKLOADS[0] };
+        let corpus = Corpus::new(crate::corpus::generate(&workload), workload.key_bytes, workload.value_bytes);
+        let sum = |indexes: [usize; 2]| {
+            let mut tally = race_workload::Tally::default();
+            indexes.into_iter().for_each(|index| tally.touch(corpus.record(index).1));
+            tally.touched
+        };
+        assert_ne!(sum([0, 1]), sum([0, 0]));
     }
 
     #[test]

@@ -4,7 +4,7 @@ use crate::peers::{FENCEPOST, FLOOR};
 use crate::standings::Standings;
 
 /// The workloads whose headline is CPU.
-const CHARTED: [&str; 3] = ["txn-small", "txn-1k-lz4", "consume"];
+pub const CHARTED: [&str; 3] = ["txn-small", "txn-1k-lz4", "consume"];
 const ROW: usize = 20;
 const BARS_AT: f64 = 110.0;
 const LONGEST_BAR: f64 = 440.0;

@@ -1,10 +1,12 @@
 //! The command line.
 
+use std::fs::File;
 use std::path::PathBuf;
 
 use lexopt::prelude::*;
 use race_workload::Result;
 
+use crate::chart::CHARTED;
 use crate::peers::{PEERS, Peer};
 use crate::workloads::{WORKLOADS, Workload};
 
@@ -56,6 +58,17 @@ impl Options {
         }
         if !(options.scale > 0.0 && options.scale.is_finite()) || options.rounds == 0 {
             return Err("--scale and --rounds must be numbers above zero".into());
+        }
+        options.workloads.retain(|workload| options.peers.iter().any(|peer| (peer.enters)(workload)));
+        if options.workloads.is_empty() {
+            return Err("none of these peers takes part in any of these workloads".into());
+        }
+        if options.chart.is_some() && !options.workloads.iter().any(|workload| CHARTED.contains(&workload.name)) {
+            return Err(format!("--chart needs one of the workloads {}", CHARTED.join(", ")).into());
+        }
+        for path in options.json.iter().chain(&options.chart) {
+            let opened = File::options().append(true).create(true).open(path);
+            opened.map_err(|error| format!("cannot write {}: {error}", path.display()))?;
         }
         Ok(Some(options))
     }

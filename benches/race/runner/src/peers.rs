@@ -32,7 +32,12 @@ pub const FLOOR: Peer = Peer { name: "floor", language: Language::Rust, enters: 
 pub const PEERS: &[Peer] = &[
     FENCEPOST,
     Peer { name: "rdkafka", language: Language::Rust, enters: |it| is_basic(it) && !it.awaited },
-    Peer { name: "barnabas", language: Language::Rust, enters: is_plain },
+    // Its every call returns the broker's answer, and it has TLS.
+    Peer {
+        name: "barnabas",
+        language: Language::Rust,
+        enters: |it| is_plain(&Workload { awaited: false, path: workloads::Path::Loopback, ..*it }),
+    },
     Peer {
         name: "partitionline",
         language: Language::Rust,

@@ -51,8 +51,17 @@ impl Standings {
     }
 }
 
-const HEADINGS: [&str; 8] =
-    ["CPU ns/record", "to best", "records/s", "to best", "p50 ms", "p99 ms", "peak MiB", "stored B/record"];
+const HEADINGS: [&str; 9] = [
+    "CPU ns/record",
+    "to best",
+    "records/s",
+    "to best",
+    "p50 ms",
+    "p99 ms",
+    "% >= 20 ms",
+    "peak MiB",
+    "stored B/record",
+];
 
 impl fmt::Display for Standings {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
@@ -73,6 +82,7 @@ impl fmt::Display for Standings {
                 (rate_ratio, 2),
                 (median.p50_ms, 2),
                 (median.p99_ms, 2),
+                (median.slow_percent, 2),
                 (Some(median.peak_mib), 0),
                 (median.stored_bytes_per_record, 1),
             ];

@@ -83,6 +83,7 @@ pub const WORKLOADS: &[Workload] = &[
     Workload { name: "txn-64-tasks", tasks: 64, ..SMALL },
     Workload { name: "txn-100-partitions", records: 2_000_000, key_bytes: 16, partitions: 100, ..SMALL },
     Workload { name: "txn-1000-partitions", records: 2_000_000, key_bytes: 16, partitions: 1000, ..SMALL },
+    Workload { name: "txn-1-producer", per_transaction: 10_000, ..SMALL },
     Workload { name: "txn-10-producers", producers: 10, per_transaction: 10_000, ..SMALL },
     Workload { name: "txn-100-producers", producers: 100, per_transaction: 10_000, ..SMALL },
     Workload { name: "txn-512k", records: 1000, per_transaction: 20, value_bytes: 512 << 10, distinct: 4, ..SMALL },

@@ -131,7 +131,7 @@ impl Pairs {
 pub struct Tally {
     /// The records committed or read.
     pub records: usize,
-    /// The sum, over the values read, of the length, the first byte and the last byte.
+    /// The sum, over the values read, of the length, the last byte and the number in bytes 8 to 11, which differ by record.
     pub touched: u64,
     latencies: Vec<Duration>,
 }
@@ -141,8 +141,8 @@ impl Tally {
     #[inline]
     pub fn touch(&mut self, value: &[u8]) {
         self.records += 1;
-        if let [first, .., last] = *value {
-            self.touched += value.len() as u64 + u64::from(first) + u64::from(last);
+        if let [_, _, _, _, _, _, _, _, a, b, c, d, .., last] = *value {
+            self.touched += value.len() as u64 + u64::from(u32::from_be_bytes([a, b, c, d])) + u64::from(last);
         }
     }
 

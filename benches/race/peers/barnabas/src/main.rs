@@ -3,21 +3,34 @@
 use std::time::Instant;
 
 use barnabas_client::producer::CompressionCodec;
-use barnabas_tokio::{Consumer, IsolationLevel, Producer, ProducerRecord, Tokio};
+use barnabas_client::{Consumer, Producer, Transport};
+use barnabas_tokio::tls::TokioTls;
+use barnabas_tokio::{IsolationLevel, ProducerRecord, Tokio};
 use bytes::Bytes;
 use race_workload::{BATCH_BYTES, Job, Result, Tally};
+use rustls::RootCertStore;
+use rustls::pki_types::CertificateDer;
+use rustls::pki_types::pem::PemObject;
 
 const RECORDS_PER_CALL: usize = 5000;
 
 fn main() -> Result<()> {
     let job = Job::from_arguments()?;
+    let Some(ca) = &job.ca else { return race(job.clone(), Tokio) };
+    let mut roots = RootCertStore::empty();
+    roots.add(CertificateDer::from_pem_file(ca)?)?;
+    race(job, TokioTls::with_roots(roots))
+}
+
+fn race<T: Transport + Clone>(job: Job, transport: T) -> Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let bootstrap = [job.bootstrap.clone()];
     if job.consume {
-        return job.run(|records, tally| runtime.block_on(consume(&job, &bootstrap, records, tally)));
+        return job
+            .run(|records, tally| runtime.block_on(consume(&job, transport.clone(), &bootstrap, records, tally)));
     }
 
-    let mut producer = runtime.block_on(Producer::transactional(Tokio, &bootstrap, "race", &job.topic))?;
+    let mut producer = runtime.block_on(Producer::transactional(transport, &bootstrap, "race", &job.topic))?;
     producer.set_compression(match job.codec.as_str() {
         "none" => CompressionCodec::None,
         "gzip" => CompressionCodec::Gzip,
@@ -29,7 +42,7 @@ fn main() -> Result<()> {
     job.run(|records, tally| runtime.block_on(produce(&job, &mut producer, records, tally)))
 }
 
-async fn produce(job: &Job, producer: &mut Producer, records: usize, tally: &mut Tally) -> Result<()> {
+async fn produce(job: &Job, producer: &mut Producer<impl Transport>, records: usize, tally: &mut Tally) -> Result<()> {
     // A call makes one batch for each partition, whatever its size, and keys do not spread evenly.
     let per_batch = (BATCH_BYTES * 85 / 100 / job.corpus.record(0).1.len()).max(1);
     let per_call = RECORDS_PER_CALL.min(per_batch * job.partitions as usize);
@@ -51,8 +64,14 @@ async fn produce(job: &Job, producer: &mut Producer, records: usize, tally: &mut
     Ok(())
 }
 
-async fn consume(job: &Job, bootstrap: &[String], records: usize, tally: &mut Tally) -> Result<()> {
-    let mut consumer = Consumer::new(Tokio, bootstrap, "race", IsolationLevel::ReadCommitted).await?;
+async fn consume(
+    job: &Job,
+    transport: impl Transport,
+    bootstrap: &[String],
+    records: usize,
+    tally: &mut Tally,
+) -> Result<()> {
+    let mut consumer = Consumer::new(transport, bootstrap, "race", IsolationLevel::ReadCommitted).await?;
     for partition in 0..job.partitions {
         consumer.assign(&job.topic, partition, 0).await?;
     }
