@@ -3,7 +3,7 @@
 use fencepost_harness::{Cluster, Flavor, unique};
 use fencepost_mock::Broker;
 
-use super::{MARKERS, Probe, at_both_levels, conform, differences};
+use super::{Probe, alone, conform, differences};
 use crate::requests::Writer;
 
 /// The states in which a coordinator can rest, by how they are reached.
@@ -161,8 +161,7 @@ conform! {
 
 #[fencepost_harness::test]
 async fn prepare_states_hold_while_a_marker_is_refused() {
-    let _alone = MARKERS.write().await;
-    at_both_levels(async |probe| {
+    alone(async |probe| {
         let (tiny, other) = (probe.topic(1, &[("max.message.bytes", "10")]).await, probe.topic(1, &[]).await);
         for (version, commit) in ENDINGS {
             let writer = stage(probe, Stage::Ongoing, &tiny).await;

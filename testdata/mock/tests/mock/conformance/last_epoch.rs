@@ -6,7 +6,7 @@
 use fencepost_harness::{Cluster, Flavor};
 use fencepost_mock::Broker;
 
-use super::{MARKERS, Probe};
+use super::{BROKERS, Probe};
 use crate::requests::Writer;
 
 /// Kafka has no way to the last epoch but through all the others.
@@ -61,7 +61,7 @@ async fn last_epoch_gives_way_to_a_new_producer_id() {
     let mut clusters = vec![("the embedded broker", mock.bootstrap())];
     let mut _shared = None;
     if std::env::var_os("FENCEPOST_EXHAUST_EPOCHS").is_some() {
-        _shared = Some(MARKERS.read().await);
+        _shared = Some(BROKERS.read().await);
         clusters.push(("Kafka", Cluster::shared(Flavor::V2).await.bootstrap()));
     }
     for (name, bootstrap) in clusters {

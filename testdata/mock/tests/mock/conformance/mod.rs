@@ -17,9 +17,13 @@ use tokio::sync::RwLock;
 
 use self::probe::Probe;
 
-/// Kafka sends many transactions' markers in one request, and drops the rest when one is refused. So a case that has a
-/// marker refused takes this for writing.
-static MARKERS: RwLock<()> = RwLock::const_new(());
+/// Kafka puts many transactions in one request of its own, so one case can change another's answers. A case takes this
+/// for writing, and has the brokers to itself, if:
+///
+/// - it has a marker refused, which drops the other markers of that request;
+/// - it writes to a partition that is not added. All writes that are verified together are refused with the code that
+///   suits the version of the first.
+static BROKERS: RwLock<()> = RwLock::const_new(());
 
 /// Makes a test of each case, which runs at `transaction.version` 2 and 1.
 macro_rules! conform {
@@ -27,12 +31,17 @@ macro_rules! conform {
         $(#[$doc])*
         #[fencepost_harness::test]
         async fn $name() {
-            let _shared = super::MARKERS.read().await;
+            let _shared = super::BROKERS.read().await;
             super::at_both_levels(async |$probe| $body).await;
         }
     )+};
 }
 use conform;
+
+async fn alone(case: impl AsyncFn(&mut Probe)) {
+    let _alone = BROKERS.write().await;
+    at_both_levels(case).await;
+}
 
 async fn at_both_levels(case: impl AsyncFn(&mut Probe)) {
     let at = async |flavor: Flavor| {

@@ -7,7 +7,7 @@ use fencepost_protocol::messages::offset_commit::*;
 use fencepost_protocol::messages::offset_fetch::*;
 use fencepost_protocol::messages::txn_offset_commit::*;
 
-use super::{Probe, conform};
+use super::{Probe, alone, conform};
 use crate::requests::Writer;
 
 fn commit(group: &str, topic: &str, partition: i32, offset: i64, metadata: Option<String>) -> OffsetCommitRequest {
@@ -118,25 +118,6 @@ conform! {
         }
     }
 
-    async fn v1_offsets_wait_for_the_marker(probe) {
-        let (topic, group, writer) = (probe.topic(2, &[]).await, unique("group"), probe.writer().await);
-        for version in [3, 4] {
-            probe.step("not added").commit_in_transaction(version, &writer, &group, &topic, 1).await;
-        }
-        for (offset, commit) in [(5, true), (9, false)] {
-            probe.step(format!("commit: {commit}")).add_offsets(&writer, &group).await;
-            probe.commit_in_transaction(4, &writer, &group, &topic, offset).await;
-            probe.offsets(&group, &topic).await;
-            probe.end(4, &writer, commit).await;
-            probe.offsets(&group, &topic).await;
-        }
-        let next = probe.step("fenced").init(&writer).await;
-        for asker in [&writer, &next.stranger()] {
-            probe.add_offsets(asker, &group).await;
-            probe.commit_in_transaction(4, asker, &group, &topic, 11).await;
-        }
-    }
-
     async fn v2_offsets_add_their_group_and_the_later_write_stands(probe) {
         let (topic, group, writer) = (probe.topic(2, &[]).await, unique("group"), probe.writer().await);
         probe.commit_in_transaction(5, &writer, &group, &topic, 5).await;
@@ -159,4 +140,27 @@ conform! {
         probe.end(5, &next, true).await;
         probe.offsets(&group, &topic).await;
     }
+}
+
+#[fencepost_harness::test]
+async fn v1_offsets_wait_for_the_marker() {
+    alone(async |probe| {
+        let (topic, group, writer) = (probe.topic(2, &[]).await, unique("group"), probe.writer().await);
+        for version in [3, 4] {
+            probe.step("not added").commit_in_transaction(version, &writer, &group, &topic, 1).await;
+        }
+        for (offset, commit) in [(5, true), (9, false)] {
+            probe.step(format!("commit: {commit}")).add_offsets(&writer, &group).await;
+            probe.commit_in_transaction(4, &writer, &group, &topic, offset).await;
+            probe.offsets(&group, &topic).await;
+            probe.end(4, &writer, commit).await;
+            probe.offsets(&group, &topic).await;
+        }
+        let next = probe.step("fenced").init(&writer).await;
+        for asker in [&writer, &next.stranger()] {
+            probe.add_offsets(asker, &group).await;
+            probe.commit_in_transaction(4, asker, &group, &topic, 11).await;
+        }
+    })
+    .await;
 }

@@ -4,7 +4,7 @@ use fencepost_harness::unique;
 use fencepost_protocol::Uuid;
 use fencepost_protocol::records::{Compression, Compressor, Stamp, marker_batch, set_base_offset, stamp};
 
-use super::conform;
+use super::{alone, conform};
 use crate::requests::{RECENT, TIMEOUT_MS, Writer, produce};
 
 conform! {
@@ -28,35 +28,6 @@ conform! {
 
         let empty = probe.step("an unknown producer on an empty log").topic(1, &[]).await;
         probe.write(9, &unknown, &empty, 5).await;
-    }
-
-    async fn v1_write_needs_its_partition_added(probe) {
-        let topic = probe.topic(1, &[]).await;
-        let writer = probe.writer().await;
-        for version in [3, 9, 10, 11] {
-            probe.write(version, &writer, &topic, 0).await;
-        }
-        probe.add(&writer, &topic, &[0]).await;
-        probe.step("overtaking a refused batch").write(11, &writer, &topic, 2).await;
-        probe.step("not the coordinator's producer").write(11, &writer.shifted(1), &topic, 0).await;
-        probe.write(11, &writer.stranger(), &topic, 0).await;
-        probe.write(11, &Writer { id: Some(unique("nobody")), ..writer.clone() }, &topic, 0).await;
-        probe.produce("no id", 11, &writer.produce(&topic, 0).transactional_id(None)).await;
-        probe.step("added").write(11, &writer, &topic, 0).await;
-        probe.write(11, &writer, &topic, 0).await;
-        probe.step("a plain batch inside").write(11, &Writer { id: None, ..writer.clone() }, &topic, 2).await;
-        probe.end(4, &writer, true).await;
-        probe.step("late").write(11, &writer, &topic, 0).await;
-        probe.write(11, &writer, &topic, 2).await;
-        probe.step("sequences go on").add(&writer, &topic, &[0]).await;
-        for sequence in [0, 2, 2] {
-            probe.write(11, &writer, &topic, sequence).await;
-        }
-        probe.step("fenced").init(&writer.successor()).await;
-        probe.settle(&writer).await;
-        probe.write(11, &writer, &topic, 4).await;
-        probe.producers(&topic, 0).await;
-        probe.read(&topic, 0, true).await;
     }
 
     async fn v2_write_adds_its_partition(probe) {
@@ -138,4 +109,37 @@ conform! {
         let refused = probe.wire.try_call(9, &produce(&topic, 1, good).acks(0)).await;
         probe.note("a refusal with acks=0 closes the connection", refused.is_err());
     }
+}
+
+#[fencepost_harness::test]
+async fn v1_write_needs_its_partition_added() {
+    alone(async |probe| {
+        let topic = probe.topic(1, &[]).await;
+        let writer = probe.writer().await;
+        for version in [3, 9, 10, 11] {
+            probe.write(version, &writer, &topic, 0).await;
+        }
+        probe.add(&writer, &topic, &[0]).await;
+        probe.step("overtaking a refused batch").write(11, &writer, &topic, 2).await;
+        probe.step("not the coordinator's producer").write(11, &writer.shifted(1), &topic, 0).await;
+        probe.write(11, &writer.stranger(), &topic, 0).await;
+        probe.write(11, &Writer { id: Some(unique("nobody")), ..writer.clone() }, &topic, 0).await;
+        probe.produce("no id", 11, &writer.produce(&topic, 0).transactional_id(None)).await;
+        probe.step("added").write(11, &writer, &topic, 0).await;
+        probe.write(11, &writer, &topic, 0).await;
+        probe.step("a plain batch inside").write(11, &Writer { id: None, ..writer.clone() }, &topic, 2).await;
+        probe.end(4, &writer, true).await;
+        probe.step("late").write(11, &writer, &topic, 0).await;
+        probe.write(11, &writer, &topic, 2).await;
+        probe.step("sequences go on").add(&writer, &topic, &[0]).await;
+        for sequence in [0, 2, 2] {
+            probe.write(11, &writer, &topic, sequence).await;
+        }
+        probe.step("fenced").init(&writer.successor()).await;
+        probe.settle(&writer).await;
+        probe.write(11, &writer, &topic, 4).await;
+        probe.producers(&topic, 0).await;
+        probe.read(&topic, 0, true).await;
+    })
+    .await;
 }
