@@ -10,6 +10,7 @@ mod failure;
 mod interrupts;
 mod losses;
 mod oauth;
+mod obstacles;
 mod output;
 mod record_json;
 mod token;

@@ -11,6 +11,7 @@ use crate::context::Context;
 use crate::failure::{Exit, Failure, Result};
 use crate::interrupts::Interrupts;
 use crate::losses::warn_of_losses;
+use crate::obstacles::say_what_holds_group;
 use crate::output::text;
 
 pub(super) const EXAMPLES: &str = "\
@@ -43,10 +44,10 @@ impl CopyTopic {
             return Err(Failure::new(Exit::BadInput, message).hint("name another topic to write to"));
         }
         let client = context.connect().await?;
-        context.topic(&client, &from).await?;
+        let source = context.topic(&client, &from).await?;
         let target = context.topic(&client, &to).await?;
         warn_of_losses(&client);
-        let pipeline = Pipeline::new(&client, group, transactional_id)
+        let pipeline = Pipeline::new(&client, &group, transactional_id)
             .consumer(|consumer| consumer.config(&context.config))
             .producer(|producer| producer.delivery_timeout(context.timeout()).config(&context.config))
             .until_end(until_end);
@@ -77,6 +78,10 @@ impl CopyTopic {
         context.output.result(line, &document);
         if until_end && !summary.reached_end {
             return Err(Failure::new(Exit::Failed, "interrupted before the end").hint(again));
+        }
+        if until_end {
+            // The work is done, so a signal only cuts the note short.
+            abandoning.during(say_what_holds_group(&client, &group, &source)).await.ok();
         }
         Ok(())
     }

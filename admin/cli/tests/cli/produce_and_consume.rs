@@ -172,6 +172,30 @@ async fn consume_says_when_an_open_transaction_holds_it_back() {
 }
 
 #[fencepost_harness::test]
+async fn a_group_that_ends_at_an_open_transaction_is_told_so() {
+    let cluster = Cluster::shared(Flavor::V2).await;
+    for before in [0, 3] {
+        let (topic, copy) = (cluster.topic(1).await, cluster.topic(1).await);
+        if before > 0 {
+            cluster.write(&topic, vec![NewRecord::new("plain"); before]).await;
+        }
+        let token = prepare(cluster, &topic, &unique("billing"), "a\nb\n").await;
+        let held = format!("an open transaction holds back 2 offsets of {topic:?} partition 0, from offset {before}");
+        let (readers, copiers) = (unique("readers"), unique("copiers"));
+        let consume = ["consume", &topic, "--group", &readers, "--until-end"];
+        let copy = ["copy", &topic, &copy, "--group", &copiers, "--transactional-id", &copiers, "--until-end"];
+        assert_eq!(run(cluster, &consume).await.exits(0).says(&held).stdout, "plain\n".repeat(before));
+        run(cluster, &copy).await.exits(0).says(&held);
+
+        run(cluster, &["commit", &token]).await.exits(0);
+        for command in [&consume[..], &copy] {
+            let stderr = run(cluster, command).await.exits(0).stderr;
+            assert!(!stderr.contains("holds back"), "{stderr}");
+        }
+    }
+}
+
+#[fencepost_harness::test]
 async fn a_closed_pipe_ends_consume_quietly() {
     let cluster = Cluster::shared(Flavor::V2).await;
     let topic = cluster.topic(1).await;

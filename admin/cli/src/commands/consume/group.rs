@@ -8,12 +8,12 @@ use fencepost::{Batch, Client, Consumer, ConsumerBuilder, Isolation, Offsets, To
 use fencepost_client::seam::{Internals, group_reaches, mark_positions, readable_ends};
 use tokio::time::{Instant, MissedTickBehavior, interval, sleep};
 
-use super::obstacles::{Obstacles, PATIENCE, say_what_is_held};
 use super::{Consume, print};
 use crate::context::Context;
 use crate::failure::{Failure, Result};
 use crate::interrupts::Interrupts;
 use crate::losses::warn_of_losses;
+use crate::obstacles::{Obstacles, PATIENCE, say_what_holds_group};
 use crate::output;
 
 /// How often a member that waits for the end commits.
@@ -32,13 +32,23 @@ impl Consume {
         if self.until_end {
             // The consumer finds its own ends later, so it never stops short of these.
             let deadline = Instant::now() + client.settings().timeout;
-            ends = readable_ends(client, &[topic], self.isolation(&context.config), deadline).await?;
+            ends =
+                readable_ends(client, std::slice::from_ref(&topic), self.isolation(&context.config), deadline).await?;
             builder = builder.auto_commit_interval(PACE);
         }
         warn_of_losses(client);
         let mut consumer = builder.subscribe([&self.topic]).await?;
         let mut interrupts = Interrupts::catch()?;
-        let end = async { if self.until_end { group_reaches(client, group, &ends).await } else { pending().await } };
+        let end = async {
+            if !self.until_end {
+                return pending().await;
+            }
+            group_reaches(client, group, &ends).await?;
+            if self.isolation(&context.config) == Isolation::ReadCommitted {
+                say_what_holds_group(client, group, &topic).await;
+            }
+            Ok(())
+        };
         let printed = match interrupts.during(self.print_share(context, &mut consumer, end)).await {
             Err(_) if !self.until_end && self.count.is_none() => Ok(()),
             printed => printed.flatten(),
@@ -65,10 +75,7 @@ impl Consume {
         while left > 0 && !context.output.is_broken() {
             let received = tokio::select! {
                 received = consumer.recv() => received,
-                reached = &mut end => {
-                    reached?;
-                    return if can_be_held { say_what_is_held(consumer).await } else { Ok(()) };
-                }
+                reached = &mut end => return Ok(reached?),
                 _ = looks.tick() => {
                     mark_positions(consumer);
                     if can_be_held {

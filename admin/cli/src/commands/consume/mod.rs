@@ -1,7 +1,6 @@
 //! `fencepost consume`.
 
 mod group;
-mod obstacles;
 
 use std::io::{self, IsTerminal};
 
@@ -11,9 +10,9 @@ use fencepost::{Assignment, Batch, Config, Consumer, Error, ErrorClass, Isolatio
 
 use crate::context::Context;
 use crate::failure::{Exit, Failure, Result};
+use crate::obstacles::{Obstacles, PATIENCE, say_what_is_held};
 use crate::output::{self, text};
 use crate::record_json::Printed;
-use obstacles::{Obstacles, PATIENCE, say_what_is_held};
 
 pub(super) const EXAMPLES: &str = "\
 Examples:

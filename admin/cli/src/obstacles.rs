@@ -1,25 +1,28 @@
 //! Telling a reader which open transactions hold it back.
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::time::Duration;
 
-use fencepost::{Consumer, Watermarks};
+use fencepost::{Client, Consumer, GroupOffset, Isolation, Offsets, Topic, Watermarks};
+use fencepost_client::seam::{Internals, readable_ends};
+use tokio::time::Instant;
 
 use crate::failure::Result;
 use crate::output::{self, text};
 
 /// How long a transaction must hold a partition back before that is worth saying. Healthy ones come and go faster.
-pub(super) const PATIENCE: Duration = Duration::from_secs(1);
+pub(crate) const PATIENCE: Duration = Duration::from_secs(1);
 
 /// Notices open transactions that hold the reader back.
 #[derive(Default)]
-pub(super) struct Obstacles {
+pub(crate) struct Obstacles {
     /// For each partition, the offset at which it was held at the last look, and whether that has been said.
     seen: HashMap<i32, (i64, bool)>,
 }
 
 impl Obstacles {
-    pub(super) fn look(&mut self, consumer: &Consumer) {
+    pub(crate) fn look(&mut self, consumer: &Consumer) {
         for (topic, partition) in consumer.partitions() {
             let marks = consumer.seen_watermarks(&topic, partition);
             let Some(marks) = marks.filter(|marks| is_held(consumer, &topic, partition, marks)) else { continue };
@@ -27,7 +30,7 @@ impl Obstacles {
                 Some((_, true)) => {}
                 Some((_, said)) => {
                     *said = true;
-                    say_held(&topic, partition, &marks);
+                    say_held(&topic, partition, waiting(&marks));
                 }
                 None => drop(self.seen.insert(partition, (marks.last_stable(), false))),
             }
@@ -36,7 +39,7 @@ impl Obstacles {
 }
 
 /// At the end, asks afresh: a partition with nothing to read was never fetched.
-pub(super) async fn say_what_is_held(consumer: &Consumer) -> Result {
+pub(crate) async fn say_what_is_held(consumer: &Consumer) -> Result {
     let mut asking = tokio::task::JoinSet::new();
     for (topic, partition) in consumer.partitions() {
         let handle = consumer.handle();
@@ -46,7 +49,7 @@ pub(super) async fn say_what_is_held(consumer: &Consumer) -> Result {
     answers.sort_by_key(|(_, _, partition)| *partition);
     for (marks, topic, partition) in answers {
         match marks {
-            Ok(marks) if is_held(consumer, &topic, partition, &marks) => say_held(&topic, partition, &marks),
+            Ok(marks) if is_held(consumer, &topic, partition, &marks) => say_held(&topic, partition, waiting(&marks)),
             Ok(_) => {}
             Err(error) => output::warn(error),
         }
@@ -54,13 +57,36 @@ pub(super) async fn say_what_is_held(consumer: &Consumer) -> Result {
     Ok(())
 }
 
-fn is_held(consumer: &Consumer, topic: &str, partition: i32, marks: &Watermarks) -> bool {
-    let waiting = marks.last_stable()..marks.high();
-    consumer.position(topic, partition).is_some_and(|position| waiting.contains(&position))
+/// The same for a whole group, which may reach its end before this member has any partition.
+pub(crate) async fn say_what_holds_group(client: &Client, group: &str, topic: &Topic) {
+    let deadline = Instant::now() + client.settings().timeout;
+    let ends = |isolation| readable_ends(client, std::slice::from_ref(topic), isolation, deadline);
+    let saying = async {
+        let committed = client.committed_offsets(group).await?;
+        // In this order, records that arrive between the two cannot look held.
+        let (high, stable) = (ends(Isolation::ReadUncommitted).await?, ends(Isolation::ReadCommitted).await?);
+        for (topic, partition, stable) in stable.iter() {
+            let at = |offsets: &Offsets| offsets.get(topic, partition).map_or(0, GroupOffset::next_offset);
+            let waiting = stable.next_offset()..at(&high);
+            if waiting.contains(&at(&committed)) {
+                say_held(topic, partition, waiting);
+            }
+        }
+        Ok::<_, fencepost::Error>(())
+    };
+    saying.await.unwrap_or_else(output::warn);
 }
 
-fn say_held(topic: &str, partition: i32, marks: &Watermarks) {
-    let (offset, behind) = (marks.last_stable(), marks.high().abs_diff(marks.last_stable()));
+fn is_held(consumer: &Consumer, topic: &str, partition: i32, marks: &Watermarks) -> bool {
+    consumer.position(topic, partition).is_some_and(|position| waiting(marks).contains(&position))
+}
+
+fn waiting(marks: &Watermarks) -> Range<i64> {
+    marks.last_stable()..marks.high()
+}
+
+fn say_held(topic: &str, partition: i32, waiting: Range<i64>) {
+    let (offset, behind) = (waiting.start, waiting.end.abs_diff(waiting.start));
     output::note(format_args!(
         "an open transaction holds back {} of {topic:?} partition {partition}, from offset {offset}",
         text::count(behind, "offset")
