@@ -1,5 +1,6 @@
 import java.time.Duration;
 import java.util.ArrayList;
+import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
@@ -11,6 +12,7 @@ import org.apache.kafka.clients.admin.AlterConfigOp;
 import org.apache.kafka.clients.admin.ConfigEntry;
 import org.apache.kafka.clients.admin.FeatureUpdate;
 import org.apache.kafka.clients.admin.ListConsumerGroupOffsetsOptions;
+import org.apache.kafka.clients.admin.ListConsumerGroupOffsetsSpec;
 import org.apache.kafka.clients.admin.NewPartitionReassignment;
 import org.apache.kafka.clients.admin.NewPartitions;
 import org.apache.kafka.clients.admin.RecordsToDelete;
@@ -18,6 +20,7 @@ import org.apache.kafka.clients.admin.ScramCredentialInfo;
 import org.apache.kafka.clients.admin.ScramMechanism;
 import org.apache.kafka.clients.admin.UpdateFeaturesOptions;
 import org.apache.kafka.clients.admin.UserScramCredentialUpsertion;
+import org.apache.kafka.clients.consumer.OffsetAndMetadata;
 import org.apache.kafka.common.ElectionType;
 import org.apache.kafka.common.Node;
 import org.apache.kafka.common.TopicPartition;
@@ -59,6 +62,7 @@ final class Administration {
     private Fields step(String step) throws Exception {
         switch (step) {
             case "group-offsets" -> groupOffsets();
+            case "group-offset" -> groupOffset();
             case "delete-topic" -> admin.deleteTopics(List.of(command.text())).all().get();
             case "grow-topic" ->
                 admin.createPartitions(Map.of(command.text(), NewPartitions.increaseTo(command.int32()))).all().get();
@@ -77,8 +81,26 @@ final class Administration {
     }
 
     private void groupOffsets() throws Exception {
+        String group = command.text();
+        answerWhenStable(group, admin.listConsumerGroupOffsets(group).partitionsToOffsetAndMetadata().get().keySet());
+    }
+
+    private void groupOffset() throws Exception {
+        answerWhenStable(command.text(), Set.of(new TopicPartition(command.text(), command.int32())));
+    }
+
+    /** The admin client silently leaves out a partition whose offset is pending, so this asks until it has them all. */
+    private void answerWhenStable(String group, Set<TopicPartition> partitions) throws Exception {
         var stable = new ListConsumerGroupOffsetsOptions().requireStable(true);
-        var offsets = admin.listConsumerGroupOffsets(command.text(), stable).partitionsToOffsetAndMetadata().get();
+        var wanted = Map.of(group, new ListConsumerGroupOffsetsSpec().topicPartitions(partitions));
+        Map<TopicPartition, OffsetAndMetadata> offsets = new HashMap<>();
+        Peer.await(
+            () -> {
+                offsets.clear();
+                offsets.putAll(admin.listConsumerGroupOffsets(wanted, stable).partitionsToOffsetAndMetadata().get());
+                return offsets.keySet().containsAll(partitions);
+            },
+            () -> group + " still has offsets pending");
         offsets.forEach((partition, committed) -> {
             if (committed != null) {
                 answer.add(partition.topic()).add(partition.partition()).add(committed.offset());

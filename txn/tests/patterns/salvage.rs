@@ -90,6 +90,7 @@ on_every_broker! {
             .replace("{producer id}", &token.producer_id().to_string())
             .replace("{epoch}", &token.producer_epoch().to_string());
         let group = fixture.lines().next().unwrap().strip_prefix("group: ").unwrap();
+        assert_eq!(cluster.group_offset(group, &topic, 1).await, Some(0));
         assert_eq!(Vec::from_iter(cluster.group_offsets(group).await), [((topic.clone(), 1), 0)]);
         let wanted = OffsetFetchRequestTopic::default().name(&topic).partition_indexes(vec![1]);
         let mut coordinator = Wire::to_group_coordinator(&cluster.bootstrap(), group).await;

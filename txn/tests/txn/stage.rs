@@ -144,7 +144,7 @@ impl<'a> Stage<'a> {
     }
 
     pub(crate) async fn group_offset(&self) -> Option<i64> {
-        self.cluster.group_offsets(&self.id).await.get(&(self.topic.clone(), 0)).copied()
+        self.cluster.group_offset(&self.id, &self.topic, 0).await
     }
 
     /// Waits until the coordinator reports this state.

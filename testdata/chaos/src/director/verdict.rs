@@ -42,7 +42,7 @@ pub(super) async fn gather(run: &Run) -> Vec<PartitionLog> {
         }
     }
     for writer in 0..WRITERS {
-        let offset = cluster.group_offsets(&format!("writer-{writer}")).await.remove(&(WRITTEN.to_owned(), 0));
+        let offset = cluster.group_offset(&format!("writer-{writer}"), WRITTEN, 0).await;
         run.ledger().history.final_offset(writer as u64, offset);
     }
 

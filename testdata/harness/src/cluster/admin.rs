@@ -71,10 +71,19 @@ impl Cluster {
         java::write(&self.internal_bootstrap(), topic, "none", records).await
     }
 
-    /// A group's committed offsets by topic and partition, once no transaction has any pending.
+    /// A group's committed offsets by topic and partition, once no transaction has any of them pending.
+    ///
+    /// Kafka does not list a partition whose first offset is still pending, as it is for a moment after a commit.
+    /// [`group_offset`](Self::group_offset) waits for that too.
     pub async fn group_offsets(&self, group: &str) -> BTreeMap<(String, i32), i64> {
         let answer = self.admin("group-offsets", |command| command.with(group)).await;
         answer.items(|fields| ((fields.parse(), fields.parse()), fields.parse())).collect()
+    }
+
+    /// A group's committed offset in one partition, once no transaction has one pending.
+    pub async fn group_offset(&self, group: &str, topic: &str, partition: i32) -> Option<i64> {
+        let answer = self.admin("group-offset", |command| command.with(group).with(topic).with(partition)).await;
+        answer.items(|fields| (fields.parse::<String>(), fields.parse::<i32>(), fields.parse())).next().map(|it| it.2)
     }
 
     /// Deletes a topic, and waits until no node lists it.

@@ -1,5 +1,7 @@
 //! The Java peer, against every broker.
 
+use std::time::Duration;
+
 use fencepost_harness::java::Isolation::{ReadCommitted, ReadUncommitted};
 use fencepost_harness::java::{self, JavaProducer, NewRecord};
 use fencepost_harness::{Cluster, Flavor, Wire, on_every_broker, unique};
@@ -40,9 +42,24 @@ on_every_broker! {
 
         producer.commit().await;
         assert_eq!(cluster.committed_values(&topic).await, ["committed"]);
-        assert_eq!(cluster.group_offsets(&group).await, [((topic, 0), 41)].into());
+        assert_eq!(cluster.group_offset(&group, &topic, 0).await, Some(41));
         let (_, epoch) = producer.id_and_epoch().await;
         assert_eq!(epoch, if cluster.flavor() == Flavor::V2 { 2 } else { 0 });
+    }
+
+    async fn a_pending_offset_is_waited_for_and_not_left_out(cluster) {
+        let (topic, group) = (cluster.topic(1).await, unique("group"));
+        let producer = JavaProducer::init(&cluster.bootstrap(), &unique("writer")).await;
+        let commit_later = async || {
+            tokio::time::sleep(Duration::from_millis(200)).await;
+            producer.commit().await;
+        };
+        producer.begin().await;
+        producer.send_offset(&group, &topic, 0, 1).await;
+        assert_eq!(tokio::join!(cluster.group_offset(&group, &topic, 0), commit_later()).0, Some(1));
+        producer.begin().await;
+        producer.send_offset(&group, &topic, 0, 2).await;
+        assert_eq!(tokio::join!(cluster.group_offsets(&group), commit_later()).0, [((topic, 0), 2)].into());
     }
 
     async fn topics_can_be_changed_and_made_again(cluster) {

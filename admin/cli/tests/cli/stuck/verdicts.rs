@@ -92,7 +92,7 @@ async fn a_hang_on_the_offsets_topic_names_its_group(cluster: &Cluster) {
         json!([verdict, "__consumer_offsets", [group]])
     );
     follow(cluster, found, "abort", &[]).await.exits(0);
-    assert_eq!(cluster.group_offsets(&group).await[&(topic, 0)], 3);
+    assert_eq!(cluster.group_offset(&group, &topic, 0).await, Some(3));
 }
 
 async fn a_hang_whose_producer_is_busy_elsewhere_is_aborted_by_choice(cluster: &Cluster) {
