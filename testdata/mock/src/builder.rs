@@ -74,6 +74,14 @@ impl BrokerBuilder {
         self
     }
 
+    /// Whether a transaction completes without the marker of a partition that has no leader, as in Kafka 4.4.0. Its
+    /// records there stay open until the producer's next marker decides them. Otherwise the transaction stays in its
+    /// Prepare state until there is a leader, as in Kafka 3.9.2. Default: true.
+    pub fn skip_leaderless_markers(mut self, skip: bool) -> Self {
+        self.settings.skip_leaderless_markers = skip;
+        self
+    }
+
     /// How long an idle transactional id is remembered. Default: 7 days.
     pub fn transactional_id_expiry(mut self, expiry: Duration) -> Self {
         self.settings.id_expiry = millis(expiry);

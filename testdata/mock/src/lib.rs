@@ -79,6 +79,7 @@ mod groups;
 mod inspect;
 mod log;
 mod net;
+mod outages;
 
 pub use broker::Broker;
 pub use builder::BrokerBuilder;

@@ -99,7 +99,7 @@ fn describe_producers(
     call.admitted()?;
     check_name(topic)?;
     let partition = cluster.partition(topic, index)?;
-    if !partition.replicas.contains(&call.node) {
+    if partition.offline || !partition.replicas.contains(&call.node) {
         return Err(ErrorCode::NOT_LEADER_OR_FOLLOWER);
     }
     let producers = partition.log.producers.iter().map(|(id, producer)| {

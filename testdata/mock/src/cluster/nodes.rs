@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use fencepost_protocol::ErrorCode;
 
 use super::{Cluster, Partition};
-use crate::error::Cause;
+use crate::error::{Cause, within};
 
 pub(crate) struct Node {
     pub(crate) id: i32,
@@ -97,6 +97,38 @@ impl Cluster {
         Ok(())
     }
 
+    pub(crate) fn remove_leader(&mut self, topic: &str, index: i32) -> Result<(), Cause> {
+        if self.find_partition(topic, index)?.leader.is_some() {
+            self.elect(topic, index, None);
+        }
+        if let Ok(partition) = self.partition_mut(topic, index) {
+            partition.offline = true;
+        }
+        self.reschedule_transactions();
+        Ok(())
+    }
+
+    pub(crate) fn move_replicas(&mut self, topic: &str, index: i32, nodes: &[i32]) -> Result<(), Cause> {
+        let leader = self.find_partition(topic, index)?.leader;
+        within("the number of replicas", nodes.len() as i64, 1, self.nodes.len() as i64)?;
+        let mut replicas = Vec::new();
+        for &node in nodes {
+            self.find_node(node)?;
+            if !replicas.contains(&node) {
+                replicas.push(node);
+            }
+        }
+        if let Ok(partition) = self.partition_mut(topic, index) {
+            partition.replicas = replicas;
+        }
+        if leader.is_some_and(|leader| !nodes.contains(&leader)) {
+            let successor = nodes.iter().copied().find(|&node| self.is_running(node));
+            self.elect(topic, index, successor);
+        }
+        self.hold_elections();
+        Ok(())
+    }
+
     pub(crate) fn stop_node(&mut self, node: i32) -> Result<(), Cause> {
         self.find_node(node)?.running = false;
         self.sessions.forget_node(node);
@@ -126,7 +158,7 @@ impl Cluster {
             for (index, partition) in (0..).zip(&topic.partitions) {
                 let mut candidates = partition.leader.iter().chain(&partition.replicas).copied();
                 let leader = candidates.find(|&node| self.is_running(node));
-                if leader != partition.leader {
+                if leader != partition.leader && !partition.offline {
                     elected.push((name.clone(), index, leader));
                 }
             }
@@ -144,6 +176,7 @@ impl Cluster {
             partition.replicas.insert(0, node);
         }
         partition.leader = leader;
+        partition.offline = false;
         partition.leader_epoch += 1;
         if topic == Coordinated::Transaction.topic() {
             self.reload_transactions(index);

@@ -18,6 +18,8 @@ pub(crate) struct Partition {
     pub(crate) leader: Option<i32>,
     pub(crate) leader_epoch: i32,
     pub(crate) replicas: Vec<i32>,
+    /// No replica serves it, though their nodes may run.
+    pub(crate) offline: bool,
     pub(crate) log: Log,
     /// For each node that has restarted, where the log ended when it did.
     pub(super) reloaded_at: BTreeMap<i32, i64>,
@@ -96,6 +98,7 @@ impl Cluster {
             leader: replicas.iter().copied().find(|&node| self.is_running(node)),
             leader_epoch: 0,
             replicas,
+            offline: false,
             log: Log::default(),
             reloaded_at: BTreeMap::new(),
         });

@@ -92,8 +92,8 @@ impl Cluster {
         let mut unmarked = txn.partitions.clone();
         let mut refused = false;
         unmarked.retain(|key| {
-            if !self.can_mark(key) {
-                return true;
+            if self.is_leaderless(key) {
+                return !self.settings.skip_leaderless_markers;
             }
             let outcome = self.write_marker(&key.0, key.1, ending);
             let failed = outcome.is_err_and(|code| code != ErrorCode::UNKNOWN_TOPIC_OR_PARTITION);
@@ -106,9 +106,13 @@ impl Cluster {
         self.schedule(id);
     }
 
-    /// A marker waits for its partition to have a leader. A deleted partition needs none.
+    fn is_leaderless(&self, key: &PartitionKey) -> bool {
+        self.partition(&key.0, key.1).is_ok_and(|partition| partition.leader.is_none())
+    }
+
+    /// Whether an attempt at the markers would take this partition off the transaction's list.
     fn can_mark(&self, key: &PartitionKey) -> bool {
-        !self.partition(&key.0, key.1).is_ok_and(|partition| partition.leader.is_none())
+        self.settings.skip_leaderless_markers || !self.is_leaderless(key)
     }
 
     fn decide<T>(

@@ -5,6 +5,7 @@ mod clients;
 mod conformance;
 mod faults;
 mod groups;
+mod leaderless;
 mod nodes;
 mod requests;
 mod rig;
