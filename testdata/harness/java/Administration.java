@@ -41,6 +41,8 @@ import org.apache.kafka.common.resource.ResourceType;
 
 /** Changes a cluster with the Java admin client. Brokers learn of a change late, so most steps read it back. */
 final class Administration {
+    private static final int NO_LEADER = -1;
+
     private final Admin admin;
     private final Fields command;
     private final Fields answer = new Fields();
@@ -69,7 +71,10 @@ final class Administration {
             case "configure-topic" -> configureTopic();
             case "delete-records" -> deleteRecords();
             case "move-leader" -> moveLeader();
-            case "set-quota" -> setQuota();
+            case "move-replicas" -> moveReplicas();
+            case "elect-unclean" -> electUnclean();
+            case "set-quota" -> setQuota(command.text(), command.text(), Double.valueOf(command.text()));
+            case "remove-quota" -> setQuota(command.text(), command.text(), null);
             case "deny" -> deny();
             case "allow" -> allow();
             case "grant" -> grant();
@@ -133,22 +138,46 @@ final class Administration {
             throw new IllegalArgumentException("node " + node + " has no replica of " + partition);
         }
         replicas.add(0, node);
-        var order = Optional.of(new NewPartitionReassignment(replicas));
-        admin.alterPartitionReassignments(Map.of(partition, order)).all().get();
-        Peer.await(() -> elect(partition, node), () -> "node " + node + " does not lead " + partition);
+        reassign(partition, replicas);
+        Peer.await(
+            () -> elect(ElectionType.PREFERRED, partition) == node,
+            () -> "node " + node + " does not lead " + partition);
     }
 
-    private boolean elect(TopicPartition partition, int node) throws Exception {
+    private void moveReplicas() throws Exception {
+        TopicPartition partition = new TopicPartition(command.text(), command.int32());
+        List<Integer> replicas = new ArrayList<>();
+        for (int left = command.int32(); left > 0; left--) {
+            replicas.add(command.int32());
+        }
+        reassign(partition, replicas);
+    }
+
+    private void reassign(TopicPartition partition, List<Integer> replicas) throws Exception {
+        var target = Optional.of(new NewPartitionReassignment(replicas));
+        admin.alterPartitionReassignments(Map.of(partition, target)).all().get();
+    }
+
+    private void electUnclean() throws Exception {
+        TopicPartition partition = new TopicPartition(command.text(), command.int32());
+        List<Integer> unwanted = List.of(NO_LEADER, command.int32());
+        Peer.await(
+            () -> !unwanted.contains(elect(ElectionType.UNCLEAN, partition)),
+            () -> "no follower has become the leader of " + partition);
+    }
+
+    /** Asks for an election, and returns the partition's leader afterwards. */
+    private int elect(ElectionType type, TopicPartition partition) throws Exception {
         try {
             // A refusal is in the result. It lasts for as long as the node is out of sync.
-            admin.electLeaders(ElectionType.PREFERRED, Set.of(partition)).partitions().get();
+            admin.electLeaders(type, Set.of(partition)).partitions().get();
         } catch (ExecutionException failure) {
             if (!(failure.getCause() instanceof RetriableException)) {
                 throw failure;
             }
         }
         Node leader = describe(partition).leader();
-        return leader != null && leader.id() == node;
+        return leader == null ? NO_LEADER : leader.id();
     }
 
     private TopicPartitionInfo describe(TopicPartition partition) throws Exception {
@@ -156,10 +185,8 @@ final class Administration {
         return topics.get(partition.topic()).partitions().get(partition.partition());
     }
 
-    private void setQuota() throws Exception {
-        String clientId = command.text();
-        String quota = command.text();
-        Double limit = Double.valueOf(command.text());
+    /** A null limit removes the quota. */
+    private void setQuota(String clientId, String quota, Double limit) throws Exception {
         ClientQuotaEntity client = new ClientQuotaEntity(Map.of(ClientQuotaEntity.CLIENT_ID, clientId));
         var change = new ClientQuotaAlteration(client, List.of(new ClientQuotaAlteration.Op(quota, limit)));
         admin.alterClientQuotas(List.of(change)).all().get();

@@ -34,6 +34,27 @@
 //!
 //! Tests of TLS and SASL share the [`SecuredCluster`], whose keys take OpenSSL 3 to make.
 //!
+//! # Kafka's own failures
+//!
+//! A [`pair`](Cluster::pair) of nodes can stage each of them: a partition that is [`leaderless`](Cluster::leaderless)
+//! when a transaction ends, a broker that is [`cut_off`](Cluster::cut_off) from its controller, an
+//! [unclean election](Cluster::elect_unclean), a [quota](Cluster::set_quota), and a cluster that is
+//! [replaced](Cluster::replace). Mark a slow test `#[fencepost_harness::test(long)]`.
+//!
+//! ```no_run
+//! # use fencepost_harness::{Cluster, Flavor};
+//! # async fn test() {
+//! let cluster = Cluster::pair(Flavor::V2).start().await;
+//! let topic = cluster.topic_on(&[&[2], &[1]]).await;
+//! let transactional_id = cluster.transactional_id_on(1).await;
+//! // Here a transaction writes to both partitions.
+//! cluster.kill(2).await;
+//! cluster.leaderless(&topic, 0).await;
+//! // Here it commits, and partition 0 gets no marker.
+//! cluster.start(2).await;
+//! # }
+//! ```
+//!
 //! # The Java client
 //!
 //! ```no_run

@@ -118,19 +118,26 @@ impl Cluster {
     /// Sets a quota of one client id: `producer_byte_rate`, `consumer_byte_rate` or `request_percentage`.
     pub async fn set_quota(&self, client_id: &str, quota: &str, limit: f64) {
         self.admin("set-quota", |command| command.with(client_id).with(quota).with(limit)).await;
+        self.spread_metadata().await;
+    }
+
+    /// Undoes a [`set_quota`](Self::set_quota).
+    pub async fn remove_quota(&self, client_id: &str, quota: &str) {
+        self.admin("remove-quota", |command| command.with(client_id).with(quota)).await;
+        self.spread_metadata().await;
     }
 
     /// Forbids one operation to every client of [`bootstrap`](Self::bootstrap). The methods here stay free.
     pub async fn deny(&self, operation: Operation, resource: Resource<'_>) {
         assert!(self.plan.authorizer, "ACLs need a cluster built with `.authorizer()`");
         self.admin("deny", |command| acl(command, operation, resource)).await;
-        self.spread_acls().await;
+        self.spread_metadata().await;
     }
 
     /// Undoes a [`deny`](Self::deny).
     pub async fn allow(&self, operation: Operation, resource: Resource<'_>) {
         self.admin("allow", |command| acl(command, operation, resource)).await;
-        self.spread_acls().await;
+        self.spread_metadata().await;
     }
 
     /// Gives one user of a [`SecuredCluster`](crate::SecuredCluster) one right. A name that ends in `*` is a prefix.
@@ -149,14 +156,14 @@ impl Cluster {
         ready::transaction_version(self, level).await;
     }
 
-    /// Java reads an ACL back from one node. KRaft applies changes in order, so a node that has a newer topic has it too.
-    async fn spread_acls(&self) {
+    /// Waits until every node has every change so far. KRaft applies them in order, so a new topic comes after the rest.
+    pub(super) async fn spread_metadata(&self) {
         if self.nodes.len() > 1 {
-            self.topic(1).await;
+            self.topic_with(1).replicas(1).create().await;
         }
     }
 
-    async fn admin(&self, step: &str, arguments: impl FnOnce(Fields) -> Fields) -> Fields {
+    pub(super) async fn admin(&self, step: &str, arguments: impl FnOnce(Fields) -> Fields) -> Fields {
         let command = arguments(Fields::command("admin").with(self.internal_bootstrap()).with(step));
         java::call(command).await.unwrap_or_else(|error| panic!("Java's admin client failed at `{step}`: {error}"))
     }

@@ -4,14 +4,14 @@ use std::net::Ipv4Addr;
 use std::panic::catch_unwind;
 use std::sync::{Mutex, OnceLock};
 
+use super::controller_relay::ControllerRelay;
 use super::port::Port;
 use super::server::Server;
 use super::settings::Settings;
 use super::zookeeper::ZooKeeper;
-use super::{Cluster, Node, ready};
+use super::{Cluster, Node, new_cluster_id, ready};
 use crate::Flavor;
 use crate::jvm::{Jvm, Scratch};
-use crate::names::random;
 use crate::wait::{off_thread, panic_message};
 
 /// Describes a cluster for one test alone. [`Cluster::builder`] makes one.
@@ -20,6 +20,7 @@ use crate::wait::{off_thread, panic_message};
 pub struct ClusterBuilder {
     pub(super) flavor: Flavor,
     pub(super) nodes: i32,
+    pub(super) controllers: Option<i32>,
     pub(super) settings: Settings,
     /// Items to add to settings that are lists.
     pub(super) appended: Vec<(&'static str, String)>,
@@ -49,6 +50,7 @@ impl Cluster {
         ClusterBuilder {
             flavor,
             nodes: 1,
+            controllers: None,
             settings: Settings::new(),
             appended: Vec::new(),
             transaction_version: flavor.transaction_version(),
@@ -57,6 +59,12 @@ impl Cluster {
             shared: false,
             port: None,
         }
+    }
+
+    /// Describes the smallest KRaft cluster that can lose a node. Node 1 is the controller and a broker, and node 2 a
+    /// broker that can be killed or cut off. Both coordinators then go on at node 1.
+    pub fn pair(flavor: Flavor) -> ClusterBuilder {
+        Self::builder(flavor).nodes(2).controllers(1)
     }
 }
 
@@ -75,6 +83,12 @@ impl ClusterBuilder {
     pub fn nodes(self, nodes: i32) -> Self {
         assert!(nodes > 0, "a cluster needs a node");
         Self { nodes, ..self }
+    }
+
+    /// Makes only the first nodes KRaft controllers. Otherwise every node is one.
+    pub fn controllers(self, controllers: i32) -> Self {
+        assert!(controllers > 0 && self.flavor != Flavor::Kafka28, "that takes KRaft, and at least one controller");
+        Self { controllers: Some(controllers), ..self }
     }
 
     /// Sets a broker property on every node, over the harness's own choice.
@@ -125,6 +139,10 @@ impl ClusterBuilder {
         }
     }
 
+    pub(super) fn controller_count(&self) -> i32 {
+        self.controllers.unwrap_or(self.nodes)
+    }
+
     async fn lay_out(&self) -> Cluster {
         let jvm = Jvm::new(self.flavor, self.full_speed).await;
         let scratch = Scratch::new();
@@ -136,11 +154,15 @@ impl ClusterBuilder {
             internal_port: Port::free(),
             controller_port: Port::free(),
         };
+        let nodes: Vec<_> = (1..=self.nodes).map(node).collect();
+        let controllers = nodes.iter().filter(|node| node.id <= self.controller_count());
+        let controllers = controllers.map(|node| (node.id, node.controller_address())).collect();
+        let is_relayed = self.nodes > 1 && self.flavor != Flavor::Kafka28 && !self.full_speed;
         Cluster {
             plan: self.clone(),
-            // Sixteen bytes in base64, as Kafka wants.
-            id: format!("fence{:016x}A", random()),
-            nodes: (1..=self.nodes).map(node).collect(),
+            id: Mutex::new(new_cluster_id()),
+            nodes,
+            controller_relay: is_relayed.then(|| ControllerRelay::start(&controllers)),
             zookeeper: (self.flavor == Flavor::Kafka28).then(|| ZooKeeper::new(&scratch)),
             jvm,
             scratch,

@@ -2,7 +2,7 @@
 
 use std::net::Ipv4Addr;
 
-use super::{Cluster, Node, ready, settings};
+use super::{Cluster, Node, new_cluster_id, ready, settings};
 
 impl Cluster {
     /// Kills a node with SIGKILL, if it runs. Its data stays, and the others miss it after about four seconds.
@@ -36,6 +36,19 @@ impl Cluster {
         self.start_all().await;
     }
 
+    /// Puts a new, empty cluster with another id at the same addresses. It hands out the same producer ids again.
+    pub async fn replace(&self) {
+        self.kill_all().await;
+        self.nodes.iter().for_each(|node| node.server.erase_data());
+        if let Some(zookeeper) = &self.zookeeper {
+            zookeeper.server.kill().await;
+            zookeeper.server.erase_data();
+        }
+        *self.id.lock().unwrap() = new_cluster_id();
+        self.boot().await.unwrap_or_else(|failure| panic!("cannot start the new cluster: {failure}"));
+        ready::coordinators(self).await;
+    }
+
     /// Stops a node with SIGSTOP: its connections stay open and nothing is answered.
     pub async fn freeze(&self, node: i32) {
         self.private_node(node).server.freeze().await;
@@ -67,7 +80,7 @@ impl Cluster {
         }
     }
 
-    async fn launch(&self, nodes: &[&Node]) -> Result<(), String> {
+    pub(super) async fn launch(&self, nodes: &[&Node]) -> Result<(), String> {
         for node in nodes {
             let settings = settings::broker(self, node);
             node.server.launch(&self.jvm, &self.scratch, "kafka.Kafka", &settings, &self.format_arguments(node));
@@ -85,7 +98,7 @@ impl Cluster {
         }
         let mut arguments = vec![
             "format".to_owned(),
-            format!("--cluster-id={}", self.id),
+            format!("--cluster-id={}", self.id()),
             format!("--config={}", node.server.properties().display()),
         ];
         arguments.extend(self.plan.transaction_version.map(|level| format!("--feature=transaction.version={level}")));

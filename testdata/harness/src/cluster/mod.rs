@@ -2,7 +2,10 @@
 
 mod admin;
 mod builder;
+mod controller_relay;
+mod failures;
 mod lifecycle;
+mod placement;
 mod port;
 mod ready;
 mod replicas;
@@ -18,6 +21,7 @@ use std::sync::Mutex;
 
 pub use admin::{Operation, Resource};
 pub use builder::ClusterBuilder;
+use controller_relay::ControllerRelay;
 use port::Port;
 pub use secured::SecuredCluster;
 use server::Server;
@@ -26,6 +30,7 @@ use zookeeper::ZooKeeper;
 
 use crate::Flavor;
 use crate::jvm::{self, Jvm, Scratch};
+use crate::names::random;
 
 /// Running Kafka brokers. Dropping the cluster kills them and removes their data.
 ///
@@ -34,8 +39,9 @@ use crate::jvm::{self, Jvm, Scratch};
 #[derive(Debug)]
 pub struct Cluster {
     plan: ClusterBuilder,
-    id: String,
+    id: Mutex<String>,
     nodes: Vec<Node>,
+    controller_relay: Option<ControllerRelay>,
     zookeeper: Option<ZooKeeper>,
     jvm: Jvm,
     scratch: Scratch,
@@ -45,6 +51,12 @@ impl Cluster {
     /// The Kafka release and the transaction protocol that the cluster was started with.
     pub fn flavor(&self) -> Flavor {
         self.plan.flavor
+    }
+
+    /// The cluster id of a KRaft cluster. [`replace`](Self::replace) changes it.
+    pub fn id(&self) -> String {
+        assert!(self.zookeeper.is_none(), "a cluster on ZooKeeper chooses its own id");
+        self.id.lock().unwrap().clone()
     }
 
     /// The value for `bootstrap.servers`: every node's address, with commas between.
@@ -77,11 +89,20 @@ impl Cluster {
         node.unwrap_or_else(|| panic!("there is no node {id}; the ids are {:?}", self.node_ids()))
     }
 
-    /// The nodes that are neither killed nor frozen.
+    /// The nodes that are not killed, frozen or cut off.
     fn serving(&self) -> Vec<&Node> {
-        let serving: Vec<_> = self.nodes.iter().filter(|node| node.server.is_serving()).collect();
-        assert!(!serving.is_empty(), "every node of the cluster is killed or frozen");
+        let serving: Vec<_> = self.nodes.iter().filter(|node| self.is_serving(node)).collect();
+        assert!(!serving.is_empty(), "every node of the cluster is killed, frozen or cut off");
         serving
+    }
+
+    fn is_serving(&self, node: &Node) -> bool {
+        node.server.is_serving() && !self.controller_relay.as_ref().is_some_and(|relay| relay.is_cut_off(node.id))
+    }
+
+    /// Where the nodes reach a controller.
+    fn advertised_controller_address(&self, node: &Node) -> SocketAddr {
+        self.controller_relay.as_ref().map_or(node.controller_address(), |relay| relay.address(node.id))
     }
 
     fn internal_bootstrap(&self) -> String {
@@ -120,6 +141,11 @@ impl Node {
         assert!(host.is_loopback(), "{host} is not a loopback address");
         *self.client_host.lock().unwrap() = host;
     }
+}
+
+/// Sixteen bytes in base64, as Kafka wants.
+fn new_cluster_id() -> String {
+    format!("fence{:016x}A", random())
 }
 
 /// Lists addresses as `bootstrap.servers` wants them.

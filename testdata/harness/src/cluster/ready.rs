@@ -5,6 +5,7 @@ use fencepost_protocol::messages::api_versions::ApiVersionsRequest;
 use fencepost_protocol::messages::end_txn::EndTxnRequest;
 use fencepost_protocol::messages::init_producer_id::InitProducerIdRequest;
 use fencepost_protocol::messages::list_offsets::{ListOffsetsPartition, ListOffsetsRequest, ListOffsetsTopic};
+use fencepost_protocol::messages::metadata::MetadataResponsePartition;
 use fencepost_protocol::messages::offset_fetch::OffsetFetchRequest;
 
 use super::{Cluster, Node};
@@ -17,6 +18,41 @@ pub(super) async fn membership(cluster: &Cluster, started: &[&Node]) {
         let brokers = wire.metadata(&[]).await.brokers;
         let listed = started.iter().all(|node| brokers.iter().any(|broker| broker.node_id == node.id));
         listed.then_some(()).ok_or_else(|| format!("{brokers:?}"))
+    })
+    .await;
+}
+
+/// No node that serves lists this one any more, so its partitions have other leaders or none.
+pub(super) async fn dropped(cluster: &Cluster, node: i32) {
+    on_every_node(cluster, &format!("drop node {node}"), |_, wire| is_unlisted(node, wire)).await;
+}
+
+/// The one controller has fenced a node. Node 1 knows that at once, even while its own broker is cut off.
+pub(super) async fn fenced(cluster: &Cluster, node: i32) {
+    until(format!("the controller to fence node {node}"), || async {
+        is_unlisted(node, Wire::connect(cluster.node(1).internal_address()).await).await
+    })
+    .await;
+}
+
+async fn is_unlisted(node: i32, mut wire: Wire) -> Result<(), String> {
+    let brokers = wire.metadata(&[]).await.brokers;
+    brokers.iter().all(|broker| broker.node_id != node).then_some(()).ok_or_else(|| format!("{brokers:?}"))
+}
+
+/// Every node's metadata of a partition meets a condition.
+pub(super) async fn partition(
+    cluster: &Cluster,
+    topic: &str,
+    index: i32,
+    what: &str,
+    condition: impl Fn(&MetadataResponsePartition) -> bool,
+) {
+    let condition = &condition;
+    on_every_node(cluster, &format!("see {topic}-{index} {what}"), |_, mut wire| async move {
+        let partitions = wire.metadata(&[topic]).await.topics.remove(0).partitions;
+        let found = partitions.iter().find(|found| found.partition_index == index);
+        found.is_some_and(condition).then_some(()).ok_or_else(|| format!("{found:?}"))
     })
     .await;
 }

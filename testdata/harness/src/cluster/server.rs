@@ -30,6 +30,10 @@ impl Server {
         self.directory.join("data")
     }
 
+    pub(super) fn erase_data(&self) {
+        fs::remove_dir_all(self.data()).unwrap_or_else(|error| panic!("cannot erase {}: {error}", self.name));
+    }
+
     pub(super) fn log(&self) -> PathBuf {
         self.directory.join("server.log")
     }

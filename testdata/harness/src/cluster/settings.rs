@@ -66,10 +66,20 @@ pub(super) fn broker(cluster: &Cluster, node: &Node) -> Settings {
         set("zookeeper.connection.timeout.ms", &60_000);
         set("zookeeper.session.timeout.ms", &session_ms);
     } else {
-        let voters: Vec<_> = cluster.nodes.iter().map(|n| format!("{}@{}", n.id, n.controller_address())).collect();
+        let is_controller = |node: &Node| node.id <= plan.controller_count();
+        let voter = |node: &Node| format!("{}@{}", node.id, cluster.advertised_controller_address(node));
+        let voters: Vec<_> = cluster.nodes.iter().filter(|node| is_controller(node)).map(voter).collect();
         set("node.id", &node.id);
-        set("process.roles", &"broker,controller");
-        set("listeners", &format!("{listeners},CONTROLLER://{}", node.controller_address()));
+        if is_controller(node) {
+            set("process.roles", &"broker,controller");
+            set("listeners", &format!("{listeners},CONTROLLER://{}", node.controller_address()));
+            // A node prefers the address that the active controller advertises to the one in its list of voters.
+            let advertised = cluster.advertised_controller_address(node);
+            set("advertised.listeners", &format!("{listeners},CONTROLLER://{advertised}"));
+        } else {
+            set("process.roles", &"broker");
+            set("listeners", &listeners);
+        }
         set("controller.listener.names", &"CONTROLLER");
         set("controller.quorum.voters", &voters.join(","));
         set("broker.heartbeat.interval.ms", &500);

@@ -22,6 +22,11 @@ impl Cluster {
         TopicBuilder { cluster: self, partitions, topic }
     }
 
+    /// Makes a topic with one partition for each list of nodes, whose first is the leader. One replica in sync is enough.
+    pub async fn topic_on(&self, replicas: &[&[i32]]) -> String {
+        self.topic_with(replicas.len() as i32).assign(replicas).set("min.insync.replicas", 1).create().await
+    }
+
     /// The node that leads a partition. After a kill or a freeze, this waits for the successor.
     pub async fn leader(&self, topic: &str, partition: i32) -> i32 {
         self.node_in(Role::Leader { topic, partition }).await
@@ -40,7 +45,7 @@ impl Cluster {
     async fn node_in(&self, role: Role<'_>) -> i32 {
         until(format!("a node that serves as {role:?}"), || async {
             let (id, _) = role.holder(&self.internal_bootstrap()).await?;
-            self.node(id).server.is_serving().then_some(id).ok_or_else(|| format!("node {id}, which is down"))
+            self.is_serving(self.node(id)).then_some(id).ok_or_else(|| format!("node {id}, which is down"))
         })
         .await
     }
@@ -74,8 +79,17 @@ impl TopicBuilder<'_> {
 
     /// Puts every partition on these nodes, with the first as its leader.
     pub fn on_nodes(self, nodes: &[i32]) -> Self {
-        let place = |index| CreatableReplicaAssignment::default().partition_index(index).broker_ids(nodes.to_vec());
-        let assignments = (0..self.partitions).map(place).collect();
+        let replicas = vec![nodes; self.partitions as usize];
+        self.assign(&replicas)
+    }
+
+    /// Puts each partition on its own list of nodes, with the first as its leader.
+    pub fn assign(self, replicas: &[&[i32]]) -> Self {
+        assert_eq!(replicas.len(), self.partitions as usize, "each partition needs its list of nodes");
+        let place = |(index, nodes): (i32, &&[i32])| {
+            CreatableReplicaAssignment::default().partition_index(index).broker_ids(nodes.to_vec())
+        };
+        let assignments = (0..).zip(replicas).map(place).collect();
         Self { topic: self.topic.assignments(assignments).num_partitions(-1).replication_factor(-1), ..self }
     }
 

@@ -16,11 +16,14 @@ pub(crate) use self::route::Role;
 use crate::framing::read_frame;
 use crate::wait::patiently;
 
+const CLIENT_ID: &str = "fencepost-harness";
+
 /// One connection that sends exactly what it is told, at the version it is told, and never retries.
 #[derive(Debug)]
 pub struct Wire {
     stream: TcpStream,
     address: String,
+    client_id: String,
     sent: i32,
 }
 
@@ -38,12 +41,18 @@ impl Wire {
             match TcpStream::connect(address).await {
                 Ok(stream) => {
                     stream.set_nodelay(true)?;
-                    return Ok(Self { stream, address: address.to_owned(), sent: 0 });
+                    return Ok(Self { stream, address: address.to_owned(), client_id: CLIENT_ID.to_owned(), sent: 0 });
                 }
                 Err(error) => failure = error,
             }
         }
         Err(failure)
+    }
+
+    /// Sends the requests that follow under this client id, for instance one that has a quota.
+    #[must_use]
+    pub fn client_id(self, client_id: &str) -> Self {
+        Self { client_id: client_id.to_owned(), ..self }
     }
 
     /// Sends a request and waits for its response.
@@ -63,7 +72,7 @@ impl Wire {
     /// Sends a request without waiting, and returns its correlation id.
     pub async fn send<R: Request>(&mut self, version: i16, request: &R) -> io::Result<i32> {
         self.sent += 1;
-        let frame = frame::encode_request(request, version, self.sent, "fencepost-harness");
+        let frame = frame::encode_request(request, version, self.sent, &self.client_id);
         self.stream.write_all_buf(&mut frame.unwrap_or_else(|error| panic!("{error}"))).await?;
         Ok(self.sent)
     }
