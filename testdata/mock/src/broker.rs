@@ -81,7 +81,7 @@ impl Broker {
         within("transaction.version", level, 0, 2)?;
         self.shared.change(|cluster| {
             cluster.settings.transaction_version = level;
-            cluster.features_epoch += 1;
+            cluster.metadata_offset += 1;
         });
         Ok(())
     }
@@ -140,7 +140,7 @@ impl Broker {
     }
 
     /// Starts a stopped node, which leads the partitions that have no leader. Of each producer's last five batches it
-    /// remembers only the last.
+    /// remembers only the last. A [deposed](Self::depose_node) node rejoins, and keeps its connections.
     pub fn start_node(&self, node: i32) -> Result<(), Error> {
         Ok(self.shared.change(|cluster| cluster.start_node(node))?)
     }

@@ -88,6 +88,32 @@ impl BrokerBuilder {
         self
     }
 
+    /// How long a partition remembers a producer that has no transaction open there. As in Kafka, it counts from the
+    /// timestamp of the producer's last batch, and not from when that was written. Default: 1 day.
+    pub fn producer_expiry(mut self, expiry: Duration) -> Self {
+        self.settings.producer_expiry = millis(expiry);
+        self
+    }
+
+    /// How long a group without members keeps an offset that has no retention of its own. Default: 7 days.
+    pub fn offsets_retention(mut self, retention: Duration) -> Self {
+        self.settings.offsets_retention = millis(retention);
+        self
+    }
+
+    /// How often the broker looks for producers, offsets and records (by a topic's `retention.ms`) that are too old.
+    /// Default: 10 minutes.
+    pub fn expiry_check_interval(mut self, interval: Duration) -> Self {
+        self.settings.expiry_check_interval = millis(interval);
+        self
+    }
+
+    /// A quota measures a client's rate over eleven windows of this length. Default: 1 s.
+    pub fn quota_window(mut self, window: Duration) -> Self {
+        self.settings.quota_window = millis(window);
+        self
+    }
+
     /// The epoch that a new transactional id starts at. Epochs run out at 32,766, so a value just below it tests the
     /// change to a new producer id. Default: 0.
     pub fn first_epoch(mut self, epoch: i16) -> Self {
@@ -164,6 +190,8 @@ impl BrokerBuilder {
         let (interval, session) = (self.settings.group_heartbeat_interval, self.settings.group_session_timeout);
         within("the group session timeout in ms", session, 2, i32::MAX.into())?;
         within("the group heartbeat interval in ms", interval, 1, session - 1)?;
+        within("the expiry check interval in ms", self.settings.expiry_check_interval, 1, i64::MAX)?;
+        within("the quota window in ms", self.settings.quota_window, 1, i32::MAX.into())?;
         Handle::try_current().map_err(|_| Cause::NoRuntime)
     }
 

@@ -33,7 +33,7 @@ pub(crate) enum Cause {
     OutOfRange { setting: &'static str, value: i64, min: i64, max: i64 },
     #[snafu(display("there is no node {node}; the nodes are 1 to {nodes}"))]
     NoSuchNode { node: i32, nodes: usize },
-    #[snafu(display("node {node} is stopped; start it first"))]
+    #[snafu(display("node {node} is stopped or deposed; start it first"))]
     Stopped { node: i32 },
     #[snafu(display("there is no topic {topic:?}; create it first"))]
     NoSuchTopic { topic: String },
@@ -43,6 +43,12 @@ pub(crate) enum Cause {
     CreateTopic { topic: String, reason: String },
     #[snafu(display("cannot expire {id:?}: it has no open transaction, or its coordinator is stopped or jammed"))]
     NothingOpen { id: String },
+    #[snafu(display("cannot expire {id:?}: the coordinator does not know it, or its transaction has not ended"))]
+    NotIdle { id: String },
+    #[snafu(display(
+        "cannot take records out of {topic}: the embedded broker keeps its coordinators' state elsewhere"
+    ))]
+    Internal { topic: String },
     #[snafu(display("cannot read topic {topic:?}: {reason}"))]
     Unreadable { topic: String, reason: String },
 }

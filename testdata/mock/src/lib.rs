@@ -59,10 +59,10 @@
 //!
 //! # Where it is not Kafka
 //!
-//! - Replicas never lag, so nothing that was acknowledged is lost, even with `acks=1`.
-//! - Nothing is compacted or removed by age. A partition never forgets a producer, and group offsets never expire.
+//! - Replicas never lag. What was acknowledged is lost only to [`Broker::elect_unclean`], or with `acks=1` at a deposed node.
+//! - Nothing is compacted, and a topic has no `retention.ms` unless it is given one.
 //! - A transaction is aborted at its timeout exactly, where Kafka looks every ten seconds.
-//! - A group's members all use one protocol, classic or consumer. There are no quotas, ACLs, TLS or SASL.
+//! - A group's members all use one protocol, classic or consumer. There are no ACLs, TLS or SASL.
 //! - What it stores is bounded by [`BrokerBuilder::memory_limit`]. A request that is malformed, of an API or version
 //!   that is not advertised, or over 4 MiB (100 MiB for Produce) closes its connection, and `tracing` is told why.
 

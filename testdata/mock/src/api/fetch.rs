@@ -2,12 +2,13 @@
 
 use std::collections::BTreeSet;
 
-use bytes::Bytes;
+use bytes::{Buf, Bytes};
 use fencepost_protocol::ErrorCode;
+use fencepost_protocol::frame::encode_response;
 use fencepost_protocol::messages::fetch::*;
 
 use super::{Call, Hold, Progress};
-use crate::cluster::{Cluster, Millis};
+use crate::cluster::{Cluster, Millis, Traffic};
 use crate::log::Log;
 
 /// Kafka's `fetch.max.bytes`.
@@ -23,6 +24,10 @@ impl Hold for FetchRequest {
         {
             return Err(code);
         }
+        if let Some(quota) = cluster.quotas.get(Traffic::Fetch, call.client_id.as_deref()) {
+            self.max_bytes = self.max_bytes.min(quota.burst().try_into().unwrap_or(i32::MAX));
+            self.min_bytes = self.min_bytes.min(self.max_bytes);
+        }
         cluster.sessions.widen(&mut self, (call.node, call.version), call.refusal.is_some())?;
         Ok(self)
     }
@@ -36,9 +41,26 @@ impl Hold for FetchRequest {
             return Progress::Waiting(Some(until));
         }
         let mut response = read(request, cluster, call).session_id(request.session_id);
+        if let throttle @ 1.. = throttle(&response, cluster, call) {
+            // The response names no partition, and opens no session.
+            let session_id = if request.session_epoch > 0 { request.session_id } else { 0 };
+            return Progress::Ready(FetchResponse::default().session_id(session_id).throttle_time_ms(throttle));
+        }
         cluster.sessions.narrow(request.session_id, &mut response.responses);
         Progress::Ready(response)
     }
+}
+
+/// Counts a response against the client's quota, unless that would exceed it.
+fn throttle(response: &FetchResponse, cluster: &mut Cluster, call: &Call) -> i32 {
+    let now = cluster.now;
+    let Some(quota) = cluster.quotas.get(Traffic::Fetch, call.client_id.as_deref()) else { return 0 };
+    let bytes = encode_response::<FetchRequest>(response, call.version, 0).map_or(0, |frame| frame.remaining());
+    let throttle = quota.record(call.node, bytes, now);
+    if throttle > 0 {
+        quota.unrecord(call.node, bytes);
+    }
+    throttle
 }
 
 fn held_until(request: &FetchRequest, cluster: &Cluster, call: &Call) -> Option<Millis> {

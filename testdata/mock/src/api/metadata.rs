@@ -21,7 +21,7 @@ impl Serve for MetadataRequest {
             }
             _ => cluster.topics.keys().map(|name| (Some(name.clone()), Uuid::ZERO)).collect(),
         };
-        let create = self.allow_auto_topic_creation && cluster.settings.auto_create_topics;
+        let create = self.allow_auto_topic_creation && cluster.settings.auto_create_topics && !cluster.is_stale;
         let topics = wanted.into_iter().map(|(name, id)| {
             let described = call.admitted().and_then(|()| {
                 let name = cluster.topic_name(!id.is_zero(), name.as_deref().unwrap_or_default(), id)?;

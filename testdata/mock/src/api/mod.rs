@@ -20,16 +20,19 @@ use std::ops::RangeInclusive;
 
 use bytes::Bytes;
 use fencepost_protocol::frame::{self, Frame, RequestHeader};
-use fencepost_protocol::{ApiKey, ErrorCode, Request, messages};
+use fencepost_protocol::{ApiKey, ErrorCode, Request, Response, messages};
 
 use crate::cluster::{Cluster, Millis};
 
 /// The circumstances of a request.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub(crate) struct Call {
     pub(crate) node: i32,
     pub(crate) version: i16,
     pub(crate) received_at: Millis,
+    pub(crate) client_id: Option<String>,
+    /// The request's length in bytes.
+    pub(crate) size: usize,
     /// The answer that a fault has chosen.
     pub(crate) refusal: Option<ErrorCode>,
 }
@@ -41,18 +44,26 @@ impl Call {
     }
 
     fn check_node(&self, cluster: &Cluster) -> io::Result<()> {
-        if cluster.is_running(self.node) { Ok(()) } else { Err(io::ErrorKind::ConnectionAborted.into()) }
+        if cluster.is_reachable(self.node) { Ok(()) } else { Err(io::ErrorKind::ConnectionAborted.into()) }
     }
 }
 
+/// A response, ready to be sent.
+#[derive(Clone)]
+pub(crate) struct Reply {
+    pub(crate) frame: Frame,
+    /// How long the connection is then left unread.
+    pub(crate) throttle_ms: i32,
+}
+
 pub(crate) enum Step {
-    Done(Frame),
+    Done(Reply),
     /// Ask for the reply now, and again whenever the cluster changes.
     Held(Resume),
 }
 
 /// Ends with the reply, if the request takes one.
-type Resume = Box<dyn FnMut(&mut Cluster) -> io::Result<Progress<Option<Frame>>> + Send>;
+type Resume = Box<dyn FnMut(&mut Cluster) -> io::Result<Progress<Option<Reply>>> + Send>;
 
 pub(crate) enum Progress<T> {
     Ready(T),
@@ -132,6 +143,15 @@ const APIS: &[Api] = &[
     api::<messages::consumer_group_heartbeat::ConsumerGroupHeartbeatRequest>(),
 ];
 
+/// These time out at a deposed node.
+const NEED_THE_CONTROLLER: [ApiKey; 5] = [
+    ApiKey::CREATE_TOPICS,
+    ApiKey::DELETE_TOPICS,
+    ApiKey::CREATE_PARTITIONS,
+    ApiKey::INCREMENTAL_ALTER_CONFIGS,
+    ApiKey::DELETE_RECORDS,
+];
+
 /// An error closes the connection.
 pub(crate) fn dispatch(cluster: &mut Cluster, call: &Call, header: &RequestHeader, body: Bytes) -> io::Result<Step> {
     call.check_node(cluster)?;
@@ -144,22 +164,45 @@ pub(crate) fn dispatch(cluster: &mut Cluster, call: &Call, header: &RequestHeade
 
 fn run<R: Serve>(cluster: &mut Cluster, call: &Call, body: Bytes) -> io::Result<Step> {
     let (header, request) = frame::decode_request::<R>(body).map_err(invalid)?;
-    let response = request.serve(cluster, call);
-    frame::encode_response::<R>(&response, call.version, header.correlation_id).map(Step::Done).map_err(invalid)
-}
-
-fn hold<R: Hold>(cluster: &mut Cluster, &call: &Call, body: Bytes) -> io::Result<Step> {
-    let (header, request) = frame::decode_request::<R>(body).map_err(invalid)?;
-    let held = request.begin(cluster, &call);
+    let cluster = state_for(R::KEY, cluster, call.node);
+    let mut call = call.clone();
+    if cluster.is_stale && NEED_THE_CONTROLLER.contains(&R::KEY) {
+        call.refusal.get_or_insert(ErrorCode::REQUEST_TIMED_OUT);
+    }
+    let reply = encode::<R>(&request.serve(cluster, &call), &header)?;
+    let Some(wait) = cluster.replication_wait.take() else { return Ok(Step::Done(reply)) };
+    let until = call.received_at + wait;
     Ok(Step::Held(Box::new(move |cluster| {
         call.check_node(cluster)?;
-        let response = match R::resume(&held, cluster, &call) {
+        let waits = cluster.is_deposed(call.node) && cluster.now < until;
+        Ok(if waits { Progress::Waiting(Some(until)) } else { Progress::Ready(Some(reply.clone())) })
+    })))
+}
+
+fn hold<R: Hold>(cluster: &mut Cluster, call: &Call, body: Bytes) -> io::Result<Step> {
+    let (header, request) = frame::decode_request::<R>(body).map_err(invalid)?;
+    let cluster = state_for(R::KEY, cluster, call.node);
+    let held = request.begin(cluster, call);
+    cluster.replication_wait = None;
+    let call = call.clone();
+    Ok(Step::Held(Box::new(move |cluster| {
+        call.check_node(cluster)?;
+        let response = match R::resume(&held, state_for(R::KEY, cluster, call.node), &call) {
             Progress::Waiting(until) => return Ok(Progress::Waiting(until)),
             Progress::Ready(response) => response,
         };
-        let reply = || frame::encode_response::<R>(&response, call.version, header.correlation_id).map_err(invalid);
-        R::is_answered(&held, &response)?.then(reply).transpose().map(Progress::Ready)
+        R::is_answered(&held, &response)?.then(|| encode::<R>(&response, &header)).transpose().map(Progress::Ready)
     })))
+}
+
+/// What a request is served from. The two that write to a partition may change the true log even at a deposed node.
+fn state_for(api: ApiKey, cluster: &mut Cluster, node: i32) -> &mut Cluster {
+    if matches!(api, ApiKey::PRODUCE | ApiKey::WRITE_TXN_MARKERS) { cluster } else { cluster.seen_by_mut(node) }
+}
+
+fn encode<R: Request>(response: &R::Response, header: &RequestHeader) -> io::Result<Reply> {
+    let frame = frame::encode_response::<R>(response, header.version, header.correlation_id).map_err(invalid)?;
+    Ok(Reply { frame, throttle_ms: response.throttle_ms() })
 }
 
 pub(crate) fn invalid(cause: impl ToString) -> io::Error {

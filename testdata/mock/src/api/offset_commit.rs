@@ -33,7 +33,9 @@ impl Serve for OffsetCommitRequest {
                 )
             })
         });
-        let mut codes = settle(offered.collect(), |offsets| {
+        let mut codes = settle(offered.collect(), |mut offsets| {
+            let expires_at = (self.retention_time_ms != -1).then(|| cluster.now.wrapping_add(self.retention_time_ms));
+            offsets.iter_mut().for_each(|(_, committed)| committed.expires_at = expires_at);
             let (generation, instance_id) = (self.generation_id_or_member_epoch, self.group_instance_id.as_deref());
             let claim = Claim { generation, member_id: &self.member_id, instance_id };
             cluster.check_coordinator(Coordinated::Group, &self.group_id, call.node)?;
@@ -87,7 +89,11 @@ fn stage(
         4 => Enlisting::Verify(ErrorCode::TRANSACTION_ABORTABLE),
         _ => Enlisting::Add,
     };
-    cluster.enlist_group(group, producer, Writer { transactional_id: &request.transactional_id, enlisting })?;
+    cluster.enlist_group(
+        group,
+        producer,
+        Writer { transactional_id: &request.transactional_id, enlisting, node: call.node },
+    )?;
     let (generation, instance_id) = (request.generation_id_or_member_epoch, request.group_instance_id.as_deref());
     let claim = Claim { generation, member_id: &request.member_id, instance_id };
     cluster.check_committer(group, claim, Commit::Transactional, &offsets)?;
@@ -106,7 +112,10 @@ fn offer(
     if metadata.len() > MAX_METADATA_BYTES {
         return Err(ErrorCode::OFFSET_METADATA_TOO_LARGE);
     }
-    Ok(((topic.into(), index), Committed { offset, leader_epoch, metadata }))
+    Ok((
+        (topic.into(), index),
+        Committed { offset, leader_epoch, metadata, committed_at: cluster.now, expires_at: None },
+    ))
 }
 
 /// Commits what can be committed, and gives each partition's answer in the order of the request.

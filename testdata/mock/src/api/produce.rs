@@ -8,7 +8,7 @@ use fencepost_protocol::messages::produce::*;
 use fencepost_protocol::records::Compression;
 
 use super::{Call, Hold, Progress};
-use crate::cluster::{Cluster, Enlisting, Millis, PartitionKey, Refusal, Writer};
+use crate::cluster::{Cluster, Enlisting, Millis, PartitionKey, Refusal, Traffic, Writer};
 use crate::log::{Appended, only_batch};
 
 /// How long a leader waits for the last transaction's markers before it passes CONCURRENT_TRANSACTIONS on.
@@ -28,7 +28,14 @@ impl Hold for ProduceRequest {
         if unsettled && call.refusal.is_none() && until > cluster.now {
             return Progress::Waiting(Some(until));
         }
-        Progress::Ready(write(request, cluster, call))
+        let until = call.received_at + Millis::from(request.timeout_ms);
+        if request.acks == -1 && until > cluster.now && waits_for_followers(request, cluster, call) {
+            return Progress::Waiting(Some(until));
+        }
+        let response = write(request, cluster, call);
+        let now = cluster.now;
+        let quota = cluster.quotas.get(Traffic::Produce, call.client_id.as_deref());
+        Progress::Ready(response.throttle_time_ms(quota.map_or(0, |quota| quota.record(call.node, call.size, now))))
     }
 
     /// With `acks=0`, a closed connection is the only way to tell the client of an error.
@@ -41,16 +48,28 @@ impl Hold for ProduceRequest {
     }
 }
 
+fn waits_for_followers(request: &ProduceRequest, cluster: &Cluster, call: &Call) -> bool {
+    let is_unreplicated = |topic: &TopicProduceData| {
+        let Ok(name) = cluster.seen_by(call.node).topic_name(call.version >= 13, &topic.name, topic.topic_id) else {
+            return false;
+        };
+        let mut checked = topic.partition_data.iter().map(|data| cluster.check_writable(&name, data.index, call.node));
+        checked.any(|outcome| outcome == Err(ErrorCode::REQUEST_TIMED_OUT))
+    };
+    cluster.is_deposed(call.node) && call.refusal.is_none() && request.topic_data.iter().any(is_unreplicated)
+}
+
 fn write(request: &ProduceRequest, cluster: &mut Cluster, call: &Call) -> ProduceResponse {
     let mut leaders = BTreeSet::new();
     let topics = request.topic_data.iter().map(|topic| {
-        let name = cluster.topic_name(call.version >= 13, &topic.name, topic.topic_id);
+        let name = cluster.seen_by(call.node).topic_name(call.version >= 13, &topic.name, topic.topic_id);
         let partitions = topic.partition_data.iter().map(|data| {
             let key = call.admitted().and(name.clone()).map(|name| (name, data.index));
             let outcome = key.map_err(Refusal::from).and_then(|key| append(request, cluster, call, &key, data));
             let (error, message) = Refusal::fields(&outcome);
             let mut answer = PartitionProduceResponse::default().index(data.index).base_offset(-1);
-            let partition = name.as_ref().ok().and_then(|name| cluster.partition(name, data.index).ok());
+            let partition =
+                name.as_ref().ok().and_then(|name| cluster.seen_by(call.node).partition(name, data.index).ok());
             match (outcome, partition) {
                 (Ok(appended), Some(partition)) => {
                     answer.base_offset = appended.base_offset;
@@ -86,7 +105,7 @@ fn append(
     if request.transactional_id.is_none() && batch.as_ref().is_ok_and(|batch| batch.is_transactional()) {
         return Err(ErrorCode::TRANSACTIONAL_ID_AUTHORIZATION_FAILED.into());
     }
-    cluster.partition(&key.0, key.1)?;
+    let log_end = cluster.seen_by(call.node).partition(&key.0, key.1)?.log.end();
     let batch = batch?;
     if call.version < 7 && batch.compression() == Ok(Compression::Zstd) {
         return Err(ErrorCode::UNSUPPORTED_COMPRESSION_TYPE.into());
@@ -94,12 +113,21 @@ fn append(
     if !(-1..=1).contains(&request.acks) {
         return Err(ErrorCode::INVALID_REQUIRED_ACKS.into());
     }
-    cluster.led(&key.0, key.1, call.node, -1)?;
+    match cluster.check_writable(&key.0, key.1, call.node) {
+        // A deposed leader that waits for nobody acknowledges the batch, and drops it when it rejoins.
+        Err(ErrorCode::REQUEST_TIMED_OUT) if request.acks != -1 => {
+            return Ok(Appended { base_offset: log_end, log_append_time: -1 });
+        }
+        checked => checked?,
+    }
     let enlisting = match call.version {
         ..=10 => Enlisting::Verify(ErrorCode::INVALID_TXN_STATE),
         11 => Enlisting::Verify(ErrorCode::TRANSACTION_ABORTABLE),
         _ => Enlisting::Add,
     };
-    let writer = Writer { transactional_id: request.transactional_id.as_deref().unwrap_or_default(), enlisting };
-    cluster.produce(key, &batch, writer, request.acks == -1)
+    let transactional_id = request.transactional_id.as_deref().unwrap_or_default();
+    let writer = Writer { transactional_id, enlisting, node: call.node };
+    let appended = cluster.produce(key, &batch, writer, request.acks == -1)?;
+    cluster.mirror_log(&key.0, key.1, call.node);
+    Ok(appended)
 }

@@ -126,8 +126,10 @@ impl Serve for WriteTxnMarkersRequest {
             let topics = marker.topics.iter().map(|topic| {
                 let partitions = topic.partition_indexes.iter().map(|&index| {
                     let outcome = call.admitted().and_then(|()| {
-                        cluster.led(&topic.name, index, call.node, -1)?;
-                        cluster.write_operators_marker(&topic.name, index, ending)
+                        cluster.check_writable(&topic.name, index, call.node)?;
+                        cluster.write_operators_marker(&topic.name, index, ending)?;
+                        cluster.mirror_log(&topic.name, index, call.node);
+                        Ok(())
                     });
                     WritableTxnMarkerPartitionResult::default().partition_index(index).error(code(&outcome))
                 });

@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 use fencepost_protocol::messages::api_versions::*;
 use fencepost_protocol::{ApiKey, ErrorCode, frame};
 
-use super::{APIS, Api, Call, Serve, Step, invalid};
+use super::{APIS, Api, Call, Reply, Serve, Step, invalid};
 use crate::cluster::Cluster;
 
 const FEATURE: &str = "transaction.version";
@@ -26,7 +26,7 @@ impl Serve for ApiVersionsRequest {
             // Readers of older versions fail on a feature whose lowest level is 0.
             .supported_features(Vec::from_iter((call.version >= 4).then_some(supported)))
             .finalized_features(Vec::from_iter((level > 0).then_some(finalized)))
-            .finalized_features_epoch(cluster.features_epoch)
+            .finalized_features_epoch(cluster.metadata_offset)
     }
 }
 
@@ -34,8 +34,8 @@ impl Serve for ApiVersionsRequest {
 pub(super) fn refuse_version(correlation_id: i32) -> io::Result<Step> {
     let own = APIS.iter().filter(|api| api.key == ApiKey::API_VERSIONS).map(advertise).collect();
     let response = ApiVersionsResponse::default().error(ErrorCode::UNSUPPORTED_VERSION).api_keys(own);
-    let reply = frame::encode_response::<ApiVersionsRequest>(&response, 0, correlation_id).map_err(invalid)?;
-    Ok(Step::Done(reply))
+    let frame = frame::encode_response::<ApiVersionsRequest>(&response, 0, correlation_id).map_err(invalid)?;
+    Ok(Step::Done(Reply { frame, throttle_ms: 0 }))
 }
 
 fn advertise(api: &Api) -> ApiVersion {

@@ -4,6 +4,7 @@ use fencepost_protocol::ErrorCode;
 
 use super::Refusal;
 
+#[derive(Clone)]
 pub(crate) struct Budget {
     limit: usize,
     used: usize,

@@ -1,10 +1,10 @@
-//! The settings of a topic. All of Kafka's usual ones are checked and kept, and four have an effect.
+//! The settings of a topic. All of Kafka's usual ones are checked and kept, and five have an effect.
 
 use std::collections::BTreeMap;
 
 use fencepost_protocol::ErrorCode;
 
-use super::Refusal;
+use super::{Millis, Refusal};
 
 /// The values that a setting takes.
 #[derive(Clone, Copy)]
@@ -85,6 +85,11 @@ impl TopicConfig {
 
     pub(crate) fn uses_log_append_time(&self) -> bool {
         self.get("message.timestamp.type") == "LogAppendTime"
+    }
+
+    /// The age at which records are deleted, if they are.
+    pub(crate) fn retention(&self) -> Option<Millis> {
+        self.get("retention.ms").parse().ok().filter(|&age| age >= 0 && self.has_policy("delete"))
     }
 
     pub(crate) fn has_policy(&self, policy: &str) -> bool {

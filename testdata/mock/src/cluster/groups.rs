@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use fencepost_protocol::ErrorCode;
 
-use super::{Cluster, Coordinated, PartitionKey, Topic, scramble};
+use super::{Cluster, Coordinated, GROUP_WRITE_TIMEOUT, PartitionKey, Topic, scramble};
 use crate::groups::{Claim, Commit, Committed, Membership};
 
 impl Cluster {
@@ -18,6 +18,7 @@ impl Cluster {
 
     /// Creates the group if need be, and checks that there is room for a member of this size.
     pub(crate) fn open_group(&mut self, group: &str, bytes: usize) -> Result<(), ErrorCode> {
+        self.check_replicated(GROUP_WRITE_TIMEOUT)?;
         self.budget.check(group.len() + bytes)?;
         self.groups.create(group, &mut self.budget);
         Ok(())

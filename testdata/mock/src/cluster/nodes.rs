@@ -7,6 +7,7 @@ use fencepost_protocol::ErrorCode;
 use super::{Cluster, Partition};
 use crate::error::{Cause, within};
 
+#[derive(Clone)]
 pub(crate) struct Node {
     pub(crate) id: i32,
     pub(crate) port: u16,
@@ -97,6 +98,24 @@ impl Cluster {
         Ok(())
     }
 
+    /// Elects a replica whose log ends at `end`, or at the start of the batch that holds it.
+    pub(crate) fn elect_unclean(&mut self, topic: &str, index: i32, node: i32, end: i64) -> Result<(), Cause> {
+        let log = &self.find_partition(topic, index)?.log;
+        within("the new end of the log", end, log.start(), log.end())?;
+        if Coordinated::is_internal(topic) {
+            return Err(Cause::Internal { topic: topic.into() });
+        }
+        self.move_leader(topic, index, node)?;
+        if let Ok(partition) = self.partition_mut(topic, index) {
+            let size = partition.log.size();
+            partition.log.truncate(end);
+            partition.reloaded_at.clear();
+            let freed = size - partition.log.size();
+            self.budget.refund(freed);
+        }
+        Ok(())
+    }
+
     pub(crate) fn remove_leader(&mut self, topic: &str, index: i32) -> Result<(), Cause> {
         if self.find_partition(topic, index)?.leader.is_some() {
             self.elect(topic, index, None);
@@ -131,6 +150,7 @@ impl Cluster {
 
     pub(crate) fn stop_node(&mut self, node: i32) -> Result<(), Cause> {
         self.find_node(node)?.running = false;
+        self.stale_views.remove(&node);
         self.sessions.forget_node(node);
         self.hold_elections();
         Ok(())
@@ -138,21 +158,25 @@ impl Cluster {
 
     pub(crate) fn start_node(&mut self, node: i32) -> Result<(), Cause> {
         if !std::mem::replace(&mut self.find_node(node)?.running, true) {
-            for partition in self.topics.values_mut().flat_map(|topic| &mut topic.partitions) {
-                partition.reloaded_at.insert(node, partition.log.end());
+            let was_deposed = self.stale_views.remove(&node).is_some();
+            if !was_deposed {
+                for partition in self.topics.values_mut().flat_map(|topic| &mut topic.partitions) {
+                    partition.reloaded_at.insert(node, partition.log.end());
+                }
             }
             self.hold_elections();
         }
         Ok(())
     }
 
-    fn find_node(&mut self, node: i32) -> Result<&mut Node, Cause> {
+    pub(super) fn find_node(&mut self, node: i32) -> Result<&mut Node, Cause> {
         let nodes = self.nodes.len();
         self.nodes.iter_mut().find(|found| found.id == node).ok_or(Cause::NoSuchNode { node, nodes })
     }
 
     /// Gives each partition that has no running leader to its first running replica.
     fn hold_elections(&mut self) {
+        self.metadata_offset += 1;
         let mut elected = Vec::new();
         for (name, topic) in &self.topics {
             for (index, partition) in (0..).zip(&topic.partitions) {
@@ -170,6 +194,7 @@ impl Cluster {
     }
 
     fn elect(&mut self, topic: &str, index: i32, leader: Option<i32>) {
+        self.metadata_offset += 1;
         let Ok(partition) = self.partition_mut(topic, index) else { return };
         if let Some(node) = leader.filter(|node| !partition.replicas.contains(node)) {
             partition.replicas.pop();
@@ -178,6 +203,9 @@ impl Cluster {
         partition.leader = leader;
         partition.offline = false;
         partition.leader_epoch += 1;
+        if leader.is_some() {
+            partition.last_led_epoch = partition.leader_epoch;
+        }
         if topic == Coordinated::Transaction.topic() {
             self.reload_transactions(index);
         } else if topic == Coordinated::Group.topic() {

@@ -15,7 +15,7 @@ const CLOSING: i32 = -1;
 /// A topic's name or id, whichever the version has, and a partition's index.
 type Key = (String, Uuid, i32);
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Sessions {
     by_id: BTreeMap<i32, Session>,
     last_id: i32,
@@ -23,6 +23,7 @@ pub(crate) struct Sessions {
     clock: u64,
 }
 
+#[derive(Clone)]
 struct Session {
     node: i32,
     has_topic_ids: bool,
@@ -31,6 +32,7 @@ struct Session {
     partitions: BTreeMap<Key, Cached>,
 }
 
+#[derive(Clone)]
 struct Cached {
     wanted: FetchPartition,
     turn: u64,

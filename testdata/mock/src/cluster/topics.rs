@@ -8,15 +8,19 @@ use super::{Budget, Cluster, Coordinated, Refusal, TopicConfig, scramble};
 use crate::error::Cause;
 use crate::log::Log;
 
+#[derive(Clone)]
 pub(crate) struct Topic {
     pub(crate) id: Uuid,
     pub(crate) config: TopicConfig,
     pub(crate) partitions: Vec<Partition>,
 }
 
+#[derive(Clone)]
 pub(crate) struct Partition {
     pub(crate) leader: Option<i32>,
     pub(crate) leader_epoch: i32,
+    /// The latest epoch that had a leader. A deposed leader still writes in it.
+    pub(super) last_led_epoch: i32,
     pub(crate) replicas: Vec<i32>,
     /// No replica serves it, though their nodes may run.
     pub(crate) offline: bool,
@@ -93,10 +97,12 @@ impl Cluster {
     }
 
     pub(crate) fn add_partitions(&mut self, topic: &str, replicas: Vec<Vec<i32>>) {
+        self.metadata_offset += 1;
         self.budget.charge(replicas.len() * Budget::PARTITION);
         let partitions = replicas.into_iter().map(|replicas| Partition {
             leader: replicas.iter().copied().find(|&node| self.is_running(node)),
             leader_epoch: 0,
+            last_led_epoch: 0,
             replicas,
             offline: false,
             log: Log::default(),
@@ -112,6 +118,7 @@ impl Cluster {
         check_changeable(name)?;
         let topic = self.topics.remove(name).ok_or(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)?;
         self.budget.refund(topic.partitions.iter().map(|partition| Budget::PARTITION + partition.log.size()).sum());
+        self.metadata_offset += 1;
         self.groups.forget_topic(name, &mut self.budget);
         self.reschedule_transactions();
         Ok(topic.id)

@@ -16,6 +16,7 @@ impl Cluster {
         if self.transactions.get(id).is_ok() {
             return self.decide(id, |txn, world| txn.init(timeout, current, world));
         }
+        self.check_replicated(timeout.into())?;
         self.budget.check(cost(id))?;
         self.budget.charge(cost(id));
         let producer = Identity { id: self.transactions.producer_ids.take(), epoch: self.settings.first_epoch };
@@ -54,6 +55,17 @@ impl Cluster {
             && self.decide(id, |txn, world| Ok(txn.time_out(world))) == Ok(true)
     }
 
+    /// Forgets an id that has nothing open. Tells whether there was one.
+    pub(crate) fn expire_id(&mut self, id: &str) -> bool {
+        let idle =
+            self.transactions.get(id).is_ok_and(|txn| matches!(txn.state, State::Empty | State::Complete { .. }));
+        if idle {
+            self.transactions.remove(id);
+            self.budget.refund(cost(id));
+        }
+        idle
+    }
+
     /// For when something has changed that any deadline may depend on.
     pub(crate) fn reschedule_transactions(&mut self) {
         for id in self.transactions.iter().map(|(id, _)| id.to_owned()).collect::<Vec<_>>() {
@@ -76,10 +88,7 @@ impl Cluster {
         match self.transactions.get(id).map(|txn| txn.state) {
             Ok(State::Ongoing) => drop(self.time_out(id)),
             Ok(State::Prepare { commit }) => self.write_markers(id, commit),
-            Ok(State::Empty | State::Complete { .. }) => {
-                self.transactions.remove(id);
-                self.budget.refund(cost(id));
-            }
+            Ok(State::Empty | State::Complete { .. }) => drop(self.expire_id(id)),
             Err(_) => {}
         }
     }
@@ -121,8 +130,17 @@ impl Cluster {
         decision: impl FnOnce(&mut Transaction, &mut World<'_>) -> Result<T, ErrorCode>,
     ) -> Result<T, ErrorCode> {
         let (txn, producer_ids) = self.transactions.get_mut(id)?;
-        let outcome =
-            decision(txn, &mut World { now: self.now, level: self.settings.transaction_version, producer_ids });
+        let mut world = World { now: self.now, level: self.settings.transaction_version, producer_ids };
+        if self.is_stale {
+            // A deposed coordinator gives every answer that needs no write, and a change waits for its followers.
+            let mut changed = txn.clone();
+            let outcome = decision(&mut changed, &mut world);
+            if changed != *txn {
+                self.check_replicated(changed.timeout.into())?;
+            }
+            return outcome;
+        }
+        let outcome = decision(txn, &mut world);
         self.schedule(id);
         outcome
     }

@@ -3,7 +3,7 @@
 use fencepost_protocol::ErrorCode;
 use fencepost_protocol::records::{RawBatch, marker_batch};
 
-use super::{Budget, Cluster, Coordinated, PartitionKey, Refusal};
+use super::{Budget, Cluster, Coordinated, GROUP_WRITE_TIMEOUT, PartitionKey, Refusal};
 use crate::coordinator::Identity;
 use crate::groups::{Committed, offsets_batch};
 use crate::log::{Appended, Ending, validate};
@@ -21,6 +21,8 @@ pub(crate) enum Enlisting {
 pub(crate) struct Writer<'a> {
     pub(crate) transactional_id: &'a str,
     pub(crate) enlisting: Enlisting,
+    /// The leader that takes the write.
+    pub(crate) node: i32,
 }
 
 impl Cluster {
@@ -40,18 +42,20 @@ impl Cluster {
             // Clients that predate the check retry this code, and would give up on a coordinator's.
             self.enlist(key, Identity::of(batch), batch.base_sequence(), writer).map_err(|code| match code {
                 ErrorCode::CONCURRENT_TRANSACTIONS if writer.enlisting == Enlisting::Add => code,
-                ErrorCode::CONCURRENT_TRANSACTIONS => ErrorCode::NOT_ENOUGH_REPLICAS,
+                ErrorCode::CONCURRENT_TRANSACTIONS | ErrorCode::COORDINATOR_NOT_AVAILABLE => {
+                    ErrorCode::NOT_ENOUGH_REPLICAS
+                }
                 _ => code,
             })?;
         }
         let partition = self.partition(topic, index)?;
         let config = &self.topics[topic].config;
-        let in_sync = partition.replicas.iter().filter(|&&node| self.is_running(node)).count();
+        let in_sync = partition.replicas.iter().filter(|&&node| self.seen_by(writer.node).is_running(node)).count();
         if acks_all && in_sync < config.min_insync_replicas().min(partition.replicas.len()) {
             return Err(ErrorCode::NOT_ENOUGH_REPLICAS.into());
         }
         let max_timestamp = validate(batch, config)?;
-        let reloaded_at = partition.leader.and_then(|node| partition.reloaded_at.get(&node)).copied().unwrap_or(0);
+        let reloaded_at = partition.reloaded_at.get(&writer.node).copied().unwrap_or(0);
         if let Some(earlier) = partition.log.producers.duplicate(batch, reloaded_at) {
             return Ok(earlier);
         }
@@ -93,6 +97,7 @@ impl Cluster {
         group: &str,
         offsets: Vec<(PartitionKey, Committed)>,
     ) -> Result<(), ErrorCode> {
+        self.check_replicated(GROUP_WRITE_TIMEOUT)?;
         self.groups.check_room(group, &offsets, false, &self.budget)?;
         self.groups.commit(group, offsets, &mut self.budget);
         Ok(())
@@ -105,6 +110,7 @@ impl Cluster {
         producer: Identity,
         writer: Writer<'_>,
     ) -> Result<(), ErrorCode> {
+        self.check_replicated(GROUP_WRITE_TIMEOUT)?;
         let key = (Coordinated::Group.topic().into(), self.shard(group));
         self.enlist(&key, producer, 0, writer)
     }
@@ -132,7 +138,7 @@ impl Cluster {
         sequence: i32,
         writer: Writer<'_>,
     ) -> Result<(), ErrorCode> {
-        let Writer { transactional_id: id, enlisting } = writer;
+        let Writer { transactional_id: id, enlisting, node } = writer;
         if enlisting != Enlisting::Add && !self.settings.verify_partitions {
             return Ok(());
         }
@@ -140,6 +146,9 @@ impl Cluster {
         producers.check_epoch(producer)?;
         if producers.is_open(producer) {
             return Ok(());
+        }
+        if !self.finds_coordinator(id, node) {
+            return Err(ErrorCode::COORDINATOR_NOT_AVAILABLE);
         }
         let outcome = match enlisting {
             Enlisting::Add => self.add_to_transaction(id, producer, vec![key.clone()], true),
@@ -157,7 +166,7 @@ impl Cluster {
     fn append(&mut self, topic: &str, index: i32, batch: Vec<u8>) -> Result<Appended, ErrorCode> {
         let cost = batch.len() + Budget::ENTRY;
         let partition = self.partition_mut(topic, index)?;
-        let appended = partition.log.append(batch, partition.leader_epoch)?;
+        let appended = partition.log.append(batch, partition.last_led_epoch)?;
         self.budget.charge(cost);
         Ok(appended)
     }

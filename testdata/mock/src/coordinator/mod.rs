@@ -25,17 +25,21 @@ impl Identity {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct ProducerIds(i64);
 
 impl ProducerIds {
+    pub(crate) fn starting_at(first: i64) -> Self {
+        Self(first)
+    }
+
     pub(crate) fn take(&mut self) -> i64 {
         self.0 += 1;
         self.0 - 1
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Transactions {
     pub(crate) producer_ids: ProducerIds,
     /// Each with its entry in `deadlines`.

@@ -50,6 +50,7 @@ pub(crate) struct World<'a> {
     pub(crate) producer_ids: &'a mut ProducerIds,
 }
 
+#[derive(Clone, PartialEq, Eq)]
 pub(crate) struct Transaction {
     pub(crate) producer: Identity,
     pub(crate) state: State,

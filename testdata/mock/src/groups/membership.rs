@@ -7,6 +7,7 @@ use super::consumer::ConsumerGroup;
 use crate::cluster::{Millis, PartitionKey};
 
 /// A group changes its protocol only while it is empty.
+#[derive(Clone)]
 pub(crate) enum Membership {
     Classic(ClassicGroup),
     Consumer(ConsumerGroup),
@@ -89,6 +90,13 @@ impl Membership {
         match self {
             Self::Classic(group) => group.check_commit(claim, commit, now),
             Self::Consumer(group) => group.check_commit(claim, commit, partitions),
+        }
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        match self {
+            Self::Classic(group) => group.is_empty(),
+            Self::Consumer(group) => group.is_empty(),
         }
     }
 

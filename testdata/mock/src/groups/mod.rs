@@ -15,7 +15,7 @@ pub(crate) use self::membership::{Claim, Commit, Membership};
 pub(crate) use self::record::offsets_batch;
 use crate::cluster::{Budget, Millis, PartitionKey};
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Groups {
     by_id: BTreeMap<String, Group>,
     /// By producer id and partition of the offsets topic, which is what a marker names.
@@ -25,10 +25,12 @@ pub(crate) struct Groups {
     deadlines: BTreeSet<(Millis, String)>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Group {
     membership: Membership,
     offsets: BTreeMap<PartitionKey, Written>,
+    /// When it was last seen with a member.
+    occupied_at: Millis,
 }
 
 #[derive(Clone)]
@@ -36,8 +38,12 @@ pub(crate) struct Committed {
     pub(crate) offset: i64,
     pub(crate) leader_epoch: i32,
     pub(crate) metadata: String,
+    pub(crate) committed_at: Millis,
+    /// Set by OffsetCommit v2 to v4, in place of the broker's retention.
+    pub(crate) expires_at: Option<Millis>,
 }
 
+#[derive(Clone)]
 struct Written {
     committed: Committed,
     /// Of two offsets the one that was written later stands, whichever was committed later.
@@ -156,6 +162,25 @@ impl Groups {
     pub(crate) fn resolve(&mut self, producer_id: i64, shard: i32, committed: bool, budget: &mut Budget) {
         for ((group, key), written) in self.pending.remove(&(producer_id, shard)).unwrap_or_default() {
             if committed { self.store(&group, key, written, budget) } else { budget.refund(written.cost) }
+        }
+    }
+
+    /// Drops the offsets of groups without members that have outlived their own retention, or else `retention`. One that
+    /// a transaction is about to replace is kept.
+    pub(crate) fn expire_offsets(&mut self, now: Millis, retention: Millis, budget: &mut Budget) {
+        for (id, group) in &mut self.by_id {
+            if !group.membership.is_empty() {
+                group.occupied_at = now;
+                continue;
+            }
+            group.offsets.retain(|key, Written { committed, cost, .. }| {
+                let by_default = committed.committed_at.max(group.occupied_at) + retention;
+                let pending_key = (id.clone(), key.clone());
+                let is_pending = self.pending.values().any(|offsets| offsets.contains_key(&pending_key));
+                let kept = is_pending || now < committed.expires_at.unwrap_or(by_default);
+                budget.refund(if kept { 0 } else { *cost });
+                kept
+            });
         }
     }
 

@@ -12,9 +12,11 @@ pub(crate) use self::batch::{for_each_record, only_batch, set_time, validate};
 pub(crate) use self::producers::{Ending, Producers};
 use crate::cluster::{Budget, Millis};
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Log {
     pub(crate) producers: Producers,
+    /// The producers as they were before the first batch that is left, from which a truncation rebuilds them.
+    snapshot: Producers,
     batches: VecDeque<RawBatch>,
     /// In the order of their markers.
     aborted: VecDeque<Aborted>,
@@ -94,8 +96,22 @@ impl Log {
     pub(crate) fn delete_before(&mut self, offset: i64) {
         self.start = self.start.max(offset);
         let gone = self.batches.partition_point(|batch| batch.last_offset() < offset);
-        self.size -= self.batches.drain(..gone).map(|batch| batch.as_bytes().len() + Budget::ENTRY).sum::<usize>();
+        for batch in self.batches.drain(..gone) {
+            self.size -= batch.as_bytes().len() + Budget::ENTRY;
+            self.snapshot.replay(&batch);
+        }
         self.aborted.retain(|aborted| aborted.marker_offset >= offset);
+    }
+
+    /// Drops the batch that holds `offset` and those after it. A transaction that loses its marker is open again.
+    pub(crate) fn truncate(&mut self, offset: i64) {
+        let kept = self.batches.partition_point(|batch| batch.last_offset() < offset);
+        self.end = self.batches.get(kept).map_or(self.end, RawBatch::base_offset);
+        self.start = self.start.min(self.end);
+        self.size -= self.batches.drain(kept..).map(|batch| batch.as_bytes().len() + Budget::ENTRY).sum::<usize>();
+        self.aborted.retain(|aborted| aborted.marker_offset < self.end);
+        self.producers = self.snapshot.clone();
+        self.batches.iter().for_each(|batch| self.producers.replay(batch));
     }
 
     /// The batch that holds `offset`, and those after it.

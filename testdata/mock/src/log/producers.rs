@@ -11,7 +11,7 @@ use crate::coordinator::Identity;
 
 const REMEMBERED_BATCHES: usize = 5;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Producers {
     by_id: BTreeMap<i64, Producer>,
     /// The first offset of each open transaction.
@@ -19,6 +19,7 @@ pub(crate) struct Producers {
     expected: BTreeMap<i64, Expected>,
 }
 
+#[derive(Clone)]
 pub(crate) struct Producer {
     pub(crate) epoch: i16,
     pub(crate) coordinator_epoch: i32,
@@ -28,12 +29,14 @@ pub(crate) struct Producer {
     recent: VecDeque<Remembered>,
 }
 
+#[derive(Clone)]
 struct Remembered {
     sequences: (i32, i32),
     appended: Appended,
 }
 
 /// The lowest batch that was offered as the first of a transaction. No later one may overtake it.
+#[derive(Clone)]
 struct Expected {
     epoch: i16,
     sequence: i32,
@@ -66,6 +69,19 @@ impl Producers {
 
     pub(crate) fn is_open(&self, producer: Identity) -> bool {
         self.by_id.get(&producer.id).is_some_and(|known| known.epoch == producer.epoch && known.open_since.is_some())
+    }
+
+    /// Forgets each producer that has nothing open, and whose last batch or marker is stamped `cutoff` or earlier.
+    pub(crate) fn expire(&mut self, cutoff: Millis) {
+        self.by_id.retain(|_, producer| producer.open_since.is_some() || producer.last_timestamp > cutoff);
+    }
+
+    /// Takes note of a batch or a marker that is in the log already.
+    pub(super) fn replay(&mut self, batch: &RawBatch) {
+        match batch.marker() {
+            Ok(Some(marker)) => drop(self.record_marker(batch, marker)),
+            _ => self.record_batch(batch),
+        }
     }
 
     pub(crate) fn expect(&mut self, producer: Identity, sequence: i32, v2: bool) {

@@ -5,14 +5,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use fencepost_protocol::frame::{self, Frame, RequestHeader};
+use fencepost_protocol::frame::{self, RequestHeader};
 use fencepost_protocol::{ApiKey, ErrorCode};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::time::sleep;
 
 use super::Shared;
 use crate::Fault;
-use crate::api::{self, Call, Progress, Step};
+use crate::api::{self, Call, Progress, Reply, Step};
 
 /// Kafka's `socket.request.max.bytes`.
 const MAX_PRODUCE_BYTES: usize = 100 << 20;
@@ -71,7 +71,10 @@ async fn serve_one(
         _ => {}
     }
     for mut reply in replies {
-        stream.write_all_buf(&mut reply).await?;
+        stream.write_all_buf(&mut reply.frame).await?;
+        if let Ok(throttle @ 1..) = u64::try_from(reply.throttle_ms) {
+            sleep(Duration::from_millis(throttle)).await;
+        }
     }
     Ok(())
 }
@@ -93,9 +96,16 @@ async fn read_request(stream: &mut (impl AsyncRead + Unpin)) -> io::Result<Bytes
     if body.len() < length { Err(io::ErrorKind::UnexpectedEof.into()) } else { Ok(body.into()) }
 }
 
-async fn answer(shared: &Shared, arrival: &Arrival, refusal: Option<ErrorCode>) -> io::Result<Option<Frame>> {
+async fn answer(shared: &Shared, arrival: &Arrival, refusal: Option<ErrorCode>) -> io::Result<Option<Reply>> {
     let Arrival { node, header, body } = arrival;
-    let call = Call { node: *node, version: header.version, received_at: shared.read(|cluster| cluster.now), refusal };
+    let call = Call {
+        node: *node,
+        version: header.version,
+        received_at: shared.read(|cluster| cluster.now),
+        client_id: header.client_id.clone(),
+        size: body.len(),
+        refusal,
+    };
     let mut resume = match shared.change(|cluster| api::dispatch(cluster, &call, header, body.clone()))? {
         Step::Done(reply) => return Ok(Some(reply)),
         Step::Held(resume) => resume,
@@ -114,11 +124,15 @@ async fn answer(shared: &Shared, arrival: &Arrival, refusal: Option<ErrorCode>) 
     }
 }
 
-/// The request is in the network, so it outlives its connection and a restart of its node.
+/// The request is in the network, so it outlives its connection and a restart of its node, though not its cluster.
 fn arrive_later(shared: &Arc<Shared>, arrival: Arrival, delay: Duration) {
     let owned = shared.clone();
+    let cluster_id = shared.read(|cluster| cluster.id);
     shared.spawn(None, async move {
         sleep(delay).await;
+        if owned.read(|cluster| cluster.id) != cluster_id {
+            return;
+        }
         if let Err(error) = answer(&owned, &arrival, None).await {
             tracing::debug!(node = arrival.node, %error, "a late request was not served");
         }

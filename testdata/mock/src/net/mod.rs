@@ -79,7 +79,8 @@ impl Shared {
 
     pub(crate) fn connect(self: &Arc<Self>, host: &str, port: u16) -> io::Result<DuplexStream> {
         let node = self.read(|cluster| {
-            cluster.running().find(|node| host == cluster.host && node.port == port).map(|node| node.id)
+            let node = cluster.nodes.iter().find(|node| host == cluster.host && node.port == port)?;
+            cluster.is_reachable(node.id).then_some(node.id)
         });
         let refused = || format!("no node of the embedded broker is running at {host}:{port}");
         let node = node.ok_or_else(|| io::Error::new(io::ErrorKind::ConnectionRefused, refused()))?;
@@ -137,7 +138,7 @@ impl Shared {
             let accepted =
                 poll_fn(|context| lock(&self.listeners).get(index).map_or(Poll::Pending, |it| it.poll_accept(context)));
             match accepted.await.and_then(|(stream, _)| stream.set_nodelay(true).map(|()| stream)) {
-                Ok(stream) if self.read(|cluster| cluster.is_running(node)) => {
+                Ok(stream) if self.read(|cluster| cluster.is_reachable(node)) => {
                     self.spawn(Some(node), connection::serve(self.clone(), node, stream));
                 }
                 Ok(_) => {}

@@ -3,10 +3,13 @@
 mod bad_input;
 mod clients;
 mod conformance;
+mod deposed;
 mod faults;
 mod groups;
 mod leaderless;
+mod losses;
 mod nodes;
+mod quotas;
 mod requests;
 mod rig;
 mod time;

@@ -20,7 +20,7 @@ pub(crate) use self::member::{Reply, refused_join, refused_sync};
 use super::membership::{Claim, Commit, Summary};
 use crate::cluster::{Budget, Millis};
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct ClassicGroup {
     state: State,
     roll: Roll,

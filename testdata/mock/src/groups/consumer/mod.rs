@@ -26,6 +26,7 @@ type PartitionId = (Uuid, i32);
 /// The id and the number of partitions of each topic that somebody subscribes to.
 type Shapes = BTreeMap<String, (Uuid, i32)>;
 
+#[derive(Clone)]
 pub(crate) struct ConsumerGroup {
     epoch: i32,
     /// Kafka works out an epoch's targets at the first heartbeat in it.
