@@ -15,6 +15,7 @@ mod failures;
 mod fencing;
 mod group;
 mod jobs;
+mod log;
 mod metrics;
 mod network;
 mod outcome;
@@ -67,4 +68,9 @@ pub mod seam {
     pub use crate::runtime::{Runtime, WallClock, bounded, lock, millis};
     pub use crate::security::parsers;
     pub use crate::settings::Settings;
+
+    /// Reading a partition's raw log.
+    pub mod log {
+        pub use crate::log::{Fate, Limit, Log, Probe, Reader, RecordDecoder, damaged};
+    }
 }

@@ -1,13 +1,12 @@
 //! What became of a transaction, and how that is known.
 
 use std::fmt;
-use std::sync::Arc;
 
 use fencepost_client::seam::Compose;
 use fencepost_client::{Error, ErrorClass, ErrorKind, Outcome, Result};
 
-use crate::Token;
 use crate::coordinator::Decision;
+use crate::{PartitionFinding, Token};
 
 /// What became of a transaction, with the evidence. Its `Display` is one sentence for people.
 #[derive(Clone, Debug)]
@@ -32,35 +31,6 @@ pub enum Evidence {
     Empty,
     /// Nothing: the outcome is unknown.
     None,
-}
-
-/// What one partition's log shows.
-#[derive(Clone, Debug)]
-pub struct PartitionFinding {
-    pub(crate) topic: Arc<str>,
-    pub(crate) partition: i32,
-    pub(crate) finding: Finding,
-    pub(crate) error: Option<Error>,
-}
-
-/// What a log shows of a transaction's records.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Finding {
-    /// A commit marker follows them.
-    Committed,
-    /// An abort marker follows them.
-    Aborted,
-    /// A marker lies among them.
-    Torn,
-    /// No marker follows them yet.
-    Unmarked,
-    /// They are not to be found: retention, compaction or deletion took them, so a later marker would prove nothing.
-    Gone,
-    /// The principal may not read the topic.
-    Denied,
-    /// The log could not be read in time.
-    Unreadable,
 }
 
 impl Resolution {
@@ -133,28 +103,6 @@ impl Decision {
     }
 }
 
-impl PartitionFinding {
-    /// The topic's name.
-    pub fn topic(&self) -> &str {
-        &self.topic
-    }
-
-    /// The partition's number.
-    pub fn partition(&self) -> i32 {
-        self.partition
-    }
-
-    /// What its log shows.
-    pub fn finding(&self) -> Finding {
-        self.finding
-    }
-
-    /// Why it could not be read, if so.
-    pub fn error(&self) -> Option<&Error> {
-        self.error.as_ref()
-    }
-}
-
 impl fmt::Display for Resolution {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match (self.outcome, self.likely) {
@@ -174,21 +122,6 @@ impl fmt::Display for Evidence {
             Self::Coordinator => "coordinator",
             Self::Empty => "empty",
             Self::None => "none",
-        })
-    }
-}
-
-/// Writes the variant's name in lower case.
-impl fmt::Display for Finding {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(match self {
-            Self::Committed => "committed",
-            Self::Aborted => "aborted",
-            Self::Torn => "torn",
-            Self::Unmarked => "unmarked",
-            Self::Gone => "gone",
-            Self::Denied => "denied",
-            Self::Unreadable => "unreadable",
         })
     }
 }

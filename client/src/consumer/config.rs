@@ -16,7 +16,7 @@ pub enum Isolation {
 }
 
 impl Isolation {
-    pub(super) fn level(self) -> i8 {
+    pub(crate) fn level(self) -> i8 {
         match self {
             Self::ReadUncommitted => 0,
             Self::ReadCommitted => 1,

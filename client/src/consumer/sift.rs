@@ -1,7 +1,6 @@
 //! Picks the batches that a reader may see out of one partition's part of a fetch.
 
-use std::cmp::Reverse;
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::VecDeque;
 use std::ops::Range;
 
 use bytes::Bytes;
@@ -9,6 +8,7 @@ use fencepost_protocol::messages::fetch::AbortedTransaction;
 use fencepost_protocol::records::{Batches, RawBatch};
 
 use super::problem::Problem;
+use crate::log::AbortedFilter;
 
 /// What one fetch found in one partition.
 #[derive(Debug)]
@@ -26,7 +26,7 @@ pub(super) struct Sifted {
 /// Keeps the visible batches that overlap `wanted`, which starts at the offset that was fetched.
 pub(super) fn sift(records: Bytes, aborted: Vec<AbortedTransaction>, wanted: Range<i64>, check_crcs: bool) -> Sifted {
     let mut sifted = Sifted { batches: VecDeque::new(), next_offset: wanted.start, epoch: -1, damage: None };
-    sifted.damage = sifted.walk(records, Aborted::new(aborted), wanted, check_crcs).err();
+    sifted.damage = sifted.walk(records, AbortedFilter::new(aborted), wanted, check_crcs).err();
     sifted
 }
 
@@ -36,7 +36,13 @@ pub fn visible_offsets(records: Bytes, aborted: Vec<AbortedTransaction>, from: i
 }
 
 impl Sifted {
-    fn walk(&mut self, records: Bytes, mut aborted: Aborted, wanted: Range<i64>, crcs: bool) -> Result<(), Problem> {
+    fn walk(
+        &mut self,
+        records: Bytes,
+        mut aborted: AbortedFilter,
+        wanted: Range<i64>,
+        crcs: bool,
+    ) -> Result<(), Problem> {
         let mut floor = 0;
         for batch in Batches::new(records) {
             let batch = batch.map_err(|source| Problem::Unreadable { source })?;
@@ -51,11 +57,7 @@ impl Sifted {
             }
             let epoch = batch.leader_epoch();
             let damaged = |source| Problem::Skippable { source, next };
-            let marker = batch.marker().map_err(damaged)?;
-            let hidden = aborted.covers(&batch);
-            if marker.is_some_and(|marker| !marker.committed) {
-                aborted.end(batch.producer_id());
-            }
+            let hidden = aborted.hides(&batch).map_err(damaged)?;
             if !(hidden || batch.is_control() || batch.count() == 0 || next <= wanted.start) {
                 self.batches.push_back(batch);
             } else if crcs && !batch.is_control() {
@@ -73,35 +75,10 @@ impl Sifted {
     }
 }
 
-/// The aborted transactions of one reply. Each runs from its first offset to its producer's next abort marker.
-struct Aborted {
-    /// Those that the walk has not reached, the nearest last.
-    ahead: Vec<AbortedTransaction>,
-    /// The producers of those that the walk is inside.
-    inside: BTreeSet<i64>,
-}
-
-impl Aborted {
-    fn new(mut listed: Vec<AbortedTransaction>) -> Self {
-        listed.sort_unstable_by_key(|transaction| Reverse(transaction.first_offset));
-        Self { ahead: listed, inside: BTreeSet::new() }
-    }
-
-    /// Moves on to the batch, and tells whether it is part of an aborted transaction.
-    fn covers(&mut self, batch: &RawBatch) -> bool {
-        while let Some(reached) = self.ahead.pop_if(|transaction| transaction.first_offset <= batch.last_offset()) {
-            self.inside.insert(reached.producer_id);
-        }
-        batch.is_transactional() && self.inside.contains(&batch.producer_id())
-    }
-
-    fn end(&mut self, producer_id: i64) {
-        self.inside.remove(&producer_id);
-    }
-}
-
 #[cfg(test)]
 mod tests {
+    use std::collections::BTreeSet;
+
     use fencepost_protocol::records::{BatchBuilder, Stamp, marker_batch, set_base_offset, stamp};
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;

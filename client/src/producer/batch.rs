@@ -4,12 +4,13 @@ use std::mem;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use fencepost_protocol::records::{BatchBuilder, Batches, Compression, Decompressor, RecordError, Stamp, stamp};
+use fencepost_protocol::records::{BatchBuilder, Batches, RecordError, Stamp, stamp};
 use tokio::time::Instant;
 
 use super::budget::{Buffer, Lease};
 use super::delivery::Promise;
 use super::sequencer::Sequenced;
+use crate::log::RecordDecoder;
 use crate::network::Ticket;
 
 pub(super) struct Batch {
@@ -58,16 +59,9 @@ impl Batch {
         let mut halves = [BatchBuilder::new(Vec::new()), BatchBuilder::new(Vec::new())];
         for whole in Batches::new(bytes.clone()) {
             let whole = whole?;
-            let (stored, mut inflated) = (whole.payload(), Vec::new());
-            let payload = match whole.compression()? {
-                Compression::None => &stored[..],
-                codec => {
-                    Decompressor::default().decompress(codec, &stored, &mut inflated, self.raw_len)?;
-                    &inflated
-                }
-            };
+            let mut decoder = RecordDecoder::with_limit(self.raw_len);
             let mut headers = Vec::new();
-            for (index, record) in (0..).zip(whole.records(payload)) {
+            for (index, record) in (0..).zip(decoder.raw_records(&whole)?) {
                 let record = record?;
                 headers.clear();
                 headers.extend(record.headers());

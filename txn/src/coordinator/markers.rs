@@ -9,7 +9,7 @@ use snafu::Snafu;
 use tokio::time::Instant;
 
 use super::{Described, Line, Phase};
-use crate::witness::POLLING;
+use crate::proof::POLLING;
 
 /// Under v2, a broker sleeps this long over a Produce that arrives before the last transaction's markers are written.
 const STALL: Duration = Duration::from_millis(20);

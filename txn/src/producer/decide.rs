@@ -10,8 +10,8 @@ use super::command::GroupOffsets;
 use super::driver::{Driver, LEVEL_MAX_AGE, State};
 use super::ruling::{Case, Reading, Step};
 use crate::coordinator::Decision;
+use crate::proof::{COURTESY, Patience};
 use crate::resume::{self, Word, share_of};
-use crate::witness::{COURTESY, Patience};
 use crate::{Protocol, Resolution, Token};
 
 impl Driver {

@@ -15,8 +15,8 @@ use super::command::Command;
 use super::epoch::{Epoch, Precaution};
 use super::{Reply, Transaction};
 use crate::coordinator::{Decision, Described, Line};
+use crate::proof::{Patience, examine};
 use crate::resume::{self, Stage, Word, judge};
-use crate::witness::{Patience, examine};
 use crate::{Evidence, Protocol, Resolution, Token};
 
 /// How old a reading of the cluster's level may be, so that a run of short transactions does not ask for each.

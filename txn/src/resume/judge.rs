@@ -36,6 +36,7 @@ fn weigh(protocol: Protocol, word: Word, findings: &[Finding]) -> Resolution {
     let by_log = |outcome, why| Resolution::new(outcome, Evidence::Log, why);
     let marked = match (any(Finding::Committed), any(Finding::Aborted)) {
         _ if any(Finding::Torn) => return by_log(Outcome::Torn, "a marker lies among its records"),
+        _ if any(Finding::Truncated) => return by_log(Outcome::Torn, "a partition has lost some of its records"),
         (true, true) => {
             return by_log(Outcome::Torn, "some partitions have a commit marker and others an abort marker");
         }

@@ -15,7 +15,7 @@ pub use by_id::{ResumeById, resume_by_id};
 pub(crate) use judge::{Word, judge};
 
 use crate::coordinator::{Decision, Described, Line};
-use crate::witness::{POLLING, Patience, examine};
+use crate::proof::{POLLING, Patience, examine};
 use crate::{Evidence, Finding, Protocol, Resolution, Token};
 
 /// Takes up a prepared transaction by its token, to commit it, abort it or ask after it. It cannot write.

@@ -6,7 +6,7 @@ use fencepost_protocol::records::{Batches, Decompressor, RawBatch};
 use snafu::Snafu;
 use tokio::time::Instant;
 
-use crate::witness::{FETCH_BYTES, POLLING, damaged};
+use crate::proof::{FETCH_BYTES, POLLING, damaged};
 use crate::{Token, TokenPartition, Transaction};
 
 /// No producer of ours makes a larger batch.

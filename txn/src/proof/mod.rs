@@ -1,5 +1,6 @@
 //! Asks the logs what became of a transaction. They are what readers see, so they outrank the coordinator.
 
+mod finding;
 mod scan;
 
 use std::time::Duration;
@@ -11,8 +12,9 @@ use fencepost_client::{Client, Error, ErrorKind, Isolation, Result};
 use fencepost_protocol::records::{Batches, RecordError};
 use tokio::time::Instant;
 
+pub use self::finding::{Finding, PartitionFinding};
 use self::scan::Scan;
-use crate::{Finding, PartitionFinding, Token, TokenPartition};
+use crate::{Token, TokenPartition};
 
 /// How many partitions are read at once, and how much of each in one fetch.
 const WIDTH: usize = 16;
@@ -69,8 +71,7 @@ impl<'a> Reader<'a> {
     fn new(client: &'a Client, writer: Identity, written: &'a TokenPartition) -> Self {
         let scan = written.offsets.map(|offsets| Scan::new(writer, offsets));
         let finding = if scan.is_some() { Finding::Unreadable } else { Finding::Gone };
-        let found =
-            PartitionFinding { topic: written.topic.clone(), partition: written.partition, finding, error: None };
+        let found = PartitionFinding::new(written, finding);
         Self { client, written, scan, found }
     }
 
@@ -89,7 +90,10 @@ impl<'a> Reader<'a> {
             Ok(finding) => (finding, None),
             // The deadline that ends the wait for a marker does not undo what the passes before it saw.
             Err(error) if error.kind() == ErrorKind::Timeout && self.found.finding == Finding::Unmarked => return,
-            Err(error) if error.kind() == ErrorKind::UnknownTopic => (Finding::Gone, Some(error)),
+            Err(error) if error.kind() == ErrorKind::UnknownTopic => {
+                self.found = PartitionFinding::of_deleted_topic(self.written, error);
+                return;
+            }
             Err(error) if error.kind() == ErrorKind::Denied => (Finding::Denied, Some(error)),
             Err(error) => (Finding::Unreadable, Some(error)),
         };
