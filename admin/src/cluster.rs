@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 
 use fencepost_client::Result;
-use fencepost_client::seam::{Call, Compose, Connection, Route};
-use fencepost_protocol::messages::metadata::{MetadataRequest, MetadataResponseBroker};
+use fencepost_client::seam::request::{Call, Route, metadata};
+use fencepost_client::seam::{Compose, Connection};
+use fencepost_protocol::messages::metadata::MetadataResponseBroker;
 
 use crate::Admin;
 
@@ -25,7 +26,7 @@ impl Admin {
     pub async fn describe_cluster(&self) -> Result<ClusterDescription> {
         let describing = async {
             let mut call = Call::new(&self.client);
-            let metadata = call.ask(Route::Any, &MetadataRequest::default(), |response| response.error).await?;
+            let metadata = metadata(&mut call, Route::Any, Some(&[])).await?;
             let request = Connection::api_versions_request();
             // Features come with version 3, and version 5 adds only a check of who is answering.
             let versions = call.versions(0..=4).ask(Route::Any, &request, |response| response.error).await?;

@@ -5,7 +5,6 @@
 #![forbid(unsafe_code)]
 
 mod cluster;
-mod errand;
 mod groups;
 mod partitions;
 mod results;
@@ -16,13 +15,14 @@ mod transactions;
 use fencepost_client::Client;
 
 pub use cluster::{BrokerDescription, ClusterDescription};
-pub use partitions::{ActiveProducer, OffsetQuery};
+pub use fencepost_client::seam::request::{
+    ActiveProducer, ListedTransaction, TransactionDescription, TransactionState,
+};
+pub use partitions::OffsetQuery;
 pub use results::Results;
 pub use stuck::{Blocker, Diagnosis, LoggedMarker, Repair, Scan, Verdict};
 pub use topics::{ConfigChanges, NewTopic, PartitionDescription, TopicDescription, TopicSetting};
-pub use transactions::{
-    Fenced, ListedTransaction, TransactionDescription, TransactionFilter, TransactionList, TransactionState,
-};
+pub use transactions::{Fenced, TransactionFilter, TransactionList};
 
 /// Looks at and changes a cluster's transactions and topics.
 ///

@@ -6,6 +6,7 @@ use std::{slice, vec};
 
 use fencepost_client::Result;
 use fencepost_client::seam::Compose;
+use fencepost_client::seam::request::left_out;
 
 /// What became of each item of a call, in the order that they were first named.
 #[derive(Clone, Debug)]
@@ -30,7 +31,7 @@ impl<K: Ord, T> Results<K, T> {
         operation: impl Fn(&K) -> String,
     ) -> Self {
         let result = |item| {
-            let answer = answers.remove(&item).unwrap_or_else(|| Err(crate::errand::left_out()));
+            let answer = answers.remove(&item).unwrap_or_else(|| Err(left_out()));
             let answer = answer.map_err(|error| error.during(operation(&item)));
             (item, answer)
         };

@@ -12,7 +12,6 @@ mod config;
 mod consumer;
 mod error;
 mod failures;
-mod fencing;
 mod group;
 mod jobs;
 mod log;
@@ -20,6 +19,7 @@ mod metrics;
 mod network;
 mod outcome;
 mod producer;
+mod request;
 mod routing;
 mod runtime;
 mod security;
@@ -56,7 +56,6 @@ pub mod seam {
         EARLIEST, LATEST, fetch_partition, group_reaches, list_offsets, mark_positions, readable_ends, visible_offsets,
     };
     pub use crate::error::Compose;
-    pub use crate::fencing::with_fencing_timeout;
     pub use crate::group::is_loss;
     pub use crate::jobs::side_by_side;
     pub use crate::network::{Address, Connection, Link, Links, Pending, read_frames};
@@ -72,5 +71,10 @@ pub mod seam {
     /// Reading a partition's raw log.
     pub mod log {
         pub use crate::log::{Fate, Limit, Log, Probe, Reader, RecordDecoder, damaged};
+    }
+
+    /// The request layer.
+    pub mod request {
+        pub use crate::request::*;
     }
 }

@@ -1,22 +1,19 @@
 //! Looking offsets up, and moving the start of a log.
 
 use std::collections::BTreeMap;
-use std::ops::RangeInclusive;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use fencepost_client::seam::{Compose, EARLIEST, Internals, LATEST, millis};
-use fencepost_client::{Error, ErrorClass, ErrorKind};
-use fencepost_protocol::ErrorCode;
+use fencepost_client::seam::request::{
+    Answers, BatchedRequest, FanOut, ListOffsets, Partition, Target, by_topic, named, unless_refused,
+};
+use fencepost_client::seam::{Compose, Internals, millis};
+use fencepost_client::{Error, ErrorKind, Isolation};
 use fencepost_protocol::messages::delete_records::{
     DeleteRecordsPartition, DeleteRecordsRequest, DeleteRecordsResponse, DeleteRecordsTopic,
 };
-use fencepost_protocol::messages::list_offsets::{
-    ListOffsetsPartition, ListOffsetsRequest, ListOffsetsResponse, ListOffsetsTopic,
-};
 use snafu::Snafu;
 
-use super::{Partition, by_topic, distinct_partitions, named};
-use crate::errand::{Answers, Errand, Place, Question, unless_refused};
+use super::distinct_partitions;
 use crate::{Admin, Results};
 
 /// Which offset [`Admin::list_offsets`] looks up.
@@ -33,7 +30,7 @@ pub enum OffsetQuery {
     Time(SystemTime),
 }
 
-struct Deletion {
+struct DeleteRecords {
     below: BTreeMap<Partition, i64>,
     timeout_ms: i32,
 }
@@ -55,7 +52,7 @@ impl Admin {
     {
         let partitions = distinct_partitions(partitions);
         async move {
-            let answers = Errand::new(&self.client).ask(&query, partitions.clone()).await;
+            let answers = FanOut::new(&self.client).ask(&query.request(), partitions.clone()).await;
             Results::ordered(partitions, answers, |partition| format!("list the offsets of {}", named(partition)))
         }
     }
@@ -82,71 +79,37 @@ impl Admin {
         async move {
             // To a broker, -1 means everything.
             let (negative, below): (BTreeMap<_, _>, _) = below.into_iter().partition(|(_, offset)| *offset < 0);
-            let deletion = Deletion { below, timeout_ms: millis(self.client.settings().request_timeout / 2) };
-            let mut answers = Errand::new(&self.client).ask(&deletion, deletion.below.keys().cloned().collect()).await;
-            for error in answers.values_mut().filter_map(|answer| answer.as_mut().err()) {
-                if error.class() == ErrorClass::Retriable {
-                    *error = error.clone().classed(ErrorClass::OutcomeUnknown);
-                }
-            }
+            let deletion = DeleteRecords { below, timeout_ms: millis(self.client.settings().request_timeout / 2) };
+            let mut answers = FanOut::new(&self.client).ask(&deletion, deletion.below.keys().cloned().collect()).await;
             answers.extend(negative.into_keys().map(|key| (key, Err(Error::new(ErrorKind::InvalidInput, Negative)))));
             Results::ordered(partitions, answers, |partition| format!("delete records of {}", named(partition)))
         }
     }
 }
 
-impl Question for OffsetQuery {
-    type Key = Partition;
-    type Answer = Option<i64>;
-    type Request = ListOffsetsRequest;
-
-    fn place(&self, (topic, index): &Partition) -> Place {
-        Place::Leader(topic.clone(), *index)
-    }
-
-    /// Version 1 has no isolation level, and version 10 wants a timeout for remote storage.
-    fn versions(&self) -> RangeInclusive<i16> {
-        2..=9
-    }
-
-    fn request(&self, partitions: &[Partition]) -> Self::Request {
-        let timestamp = match self {
-            Self::LogStart => EARLIEST,
-            Self::LastStable | Self::HighWatermark => LATEST,
+impl OffsetQuery {
+    fn request(self) -> ListOffsets {
+        match self {
+            Self::LogStart => ListOffsets::log_start(),
+            Self::LastStable => ListOffsets::last_stable(),
+            Self::HighWatermark => ListOffsets::high_watermark(),
             Self::Time(time) => {
-                time.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis().try_into().unwrap_or(i64::MAX)
-            }
-        };
-        let partition =
-            |(_, index): &Partition| ListOffsetsPartition::default().partition_index(*index).timestamp(timestamp);
-        let topics =
-            by_topic(partitions, partition, |name, all| ListOffsetsTopic::default().name(name).partitions(all));
-        ListOffsetsRequest::default().replica_id(-1).isolation_level(i8::from(*self == Self::LastStable)).topics(topics)
-    }
-
-    fn answers(&self, _: &[Partition], response: ListOffsetsResponse) -> Answers<Self> {
-        let mut answers = Answers::<Self>::new();
-        for topic in response.topics {
-            for found in topic.partitions {
-                let answer = unless_refused(found.error, found.offset).and_then(|offset| match self {
-                    _ if offset >= 0 => Ok(Some(offset)),
-                    Self::Time(_) => Ok(None),
-                    _ => Err(Error::refused(ErrorCode::OFFSET_NOT_AVAILABLE)),
-                });
-                answers.insert((topic.name.clone(), found.partition_index), answer);
+                let timestamp = time.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis();
+                ListOffsets::at(timestamp.try_into().unwrap_or(i64::MAX), Isolation::ReadUncommitted)
             }
         }
-        answers
     }
 }
 
-impl Question for Deletion {
+impl BatchedRequest for DeleteRecords {
     type Key = Partition;
     type Answer = i64;
     type Request = DeleteRecordsRequest;
 
-    fn place(&self, (topic, index): &Partition) -> Place {
-        Place::Leader(topic.clone(), *index)
+    const CHANGES: bool = true;
+
+    fn target(&self, (topic, index): &Partition) -> Target {
+        Target::Leader(topic.clone(), *index)
     }
 
     fn request(&self, partitions: &[Partition]) -> Self::Request {

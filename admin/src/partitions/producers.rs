@@ -1,33 +1,9 @@
 //! What a partition remembers of its producers.
 
-use std::time::{Duration, SystemTime, UNIX_EPOCH};
+use fencepost_client::seam::request::{DescribeProducers, FanOut, Partition, named};
 
-use fencepost_client::seam::Compose;
-use fencepost_client::{Error, ErrorClass, Result};
-use fencepost_protocol::ErrorCode;
-use fencepost_protocol::messages::describe_producers::{
-    DescribeProducersRequest, DescribeProducersResponse, ProducerState, TopicRequest,
-};
-
-use super::{Partition, by_topic, distinct_partitions, named};
-use crate::errand::{Answers, Errand, Place, Question};
-use crate::{Admin, Results};
-
-/// One producer's state in one partition, from [`Admin::describe_producers`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct ActiveProducer {
-    producer_id: i64,
-    producer_epoch: i16,
-    last_sequence: i32,
-    last_timestamp: i64,
-    pub(crate) coordinator_epoch: i32,
-    start_offset: i64,
-}
-
-/// Asks each partition's leader, or else one replica, for its producers.
-pub(crate) struct Producers {
-    pub(crate) replica: Option<i32>,
-}
+use super::distinct_partitions;
+use crate::{ActiveProducer, Admin, Results};
 
 impl Admin {
     /// The idempotent and transactional producers that each partition's leader remembers, by producer id.
@@ -62,91 +38,7 @@ impl Admin {
         replica: Option<i32>,
         partitions: Vec<Partition>,
     ) -> Results<Partition, Vec<ActiveProducer>> {
-        let answers = Errand::new(&self.client).ask(&Producers { replica }, partitions.clone()).await;
+        let answers = FanOut::new(&self.client).ask(&DescribeProducers { replica }, partitions.clone()).await;
         Results::ordered(partitions, answers, |partition| format!("describe the producers of {}", named(partition)))
-    }
-}
-
-impl Question for Producers {
-    type Key = Partition;
-    type Answer = Vec<ActiveProducer>;
-    type Request = DescribeProducersRequest;
-
-    fn place(&self, (topic, index): &Partition) -> Place {
-        self.replica.map_or_else(|| Place::Leader(topic.clone(), *index), Place::Broker)
-    }
-
-    fn request(&self, partitions: &[Partition]) -> Self::Request {
-        let topic = |name: &str, indexes| TopicRequest::default().name(name).partition_indexes(indexes);
-        DescribeProducersRequest::default().topics(by_topic(partitions, |(_, index)| *index, topic))
-    }
-
-    fn answers(&self, _: &[Partition], response: DescribeProducersResponse) -> Answers<Self> {
-        let mut answers = Answers::<Self>::new();
-        for topic in response.topics {
-            for found in topic.partitions {
-                let answer = match found.error {
-                    ErrorCode::NONE => producers(&found.active_producers),
-                    // A broker that was chosen by hand stays the wrong one.
-                    code @ (ErrorCode::NOT_LEADER_OR_FOLLOWER | ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)
-                        if self.replica.is_some() =>
-                    {
-                        Err(Error::refused_with(code, Some("it has no replica of it")).classed(ErrorClass::Fatal))
-                    }
-                    code => Err(Error::refused(code)),
-                };
-                answers.insert((topic.name.clone(), found.partition_index), answer);
-            }
-        }
-        answers
-    }
-}
-
-fn producers(states: &[ProducerState]) -> Result<Vec<ActiveProducer>> {
-    let producer = |state: &ProducerState| {
-        let malformed = |error| Error::new(fencepost_client::ErrorKind::Malformed, error).during("read an epoch");
-        Ok(ActiveProducer {
-            producer_id: state.producer_id,
-            producer_epoch: i16::try_from(state.producer_epoch).map_err(malformed)?,
-            last_sequence: state.last_sequence,
-            last_timestamp: state.last_timestamp,
-            coordinator_epoch: state.coordinator_epoch,
-            start_offset: state.current_txn_start_offset,
-        })
-    };
-    let mut producers = states.iter().map(producer).collect::<Result<Vec<_>>>()?;
-    producers.sort_by_key(ActiveProducer::producer_id);
-    Ok(producers)
-}
-
-impl ActiveProducer {
-    /// The producer id.
-    pub fn producer_id(&self) -> i64 {
-        self.producer_id
-    }
-
-    /// The epoch of its last batch or marker here.
-    pub fn producer_epoch(&self) -> i16 {
-        self.producer_epoch
-    }
-
-    /// The sequence of its last record at that epoch, if it has one.
-    pub fn last_sequence(&self) -> Option<i32> {
-        (self.last_sequence >= 0).then_some(self.last_sequence)
-    }
-
-    /// The timestamp of its last batch or marker. A batch's is the producer's own choice, and says nothing about age.
-    pub fn last_timestamp(&self) -> Option<SystemTime> {
-        UNIX_EPOCH.checked_add(Duration::from_millis(self.last_timestamp.try_into().ok()?))
-    }
-
-    /// The coordinator epoch of its last marker here, if it has had one.
-    pub fn coordinator_epoch(&self) -> Option<i32> {
-        (self.coordinator_epoch >= 0).then_some(self.coordinator_epoch)
-    }
-
-    /// The first offset of its open transaction here, if it has one. That may lie below the log's start.
-    pub fn start_offset(&self) -> Option<i64> {
-        (self.start_offset >= 0).then_some(self.start_offset)
     }
 }

@@ -4,8 +4,8 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use fencepost_client::Error;
 
-use crate::partitions::Partition;
 use crate::{ActiveProducer, TransactionDescription, Verdict};
+use fencepost_client::seam::request::Partition;
 
 /// The result of [`Admin::diagnose`](crate::Admin::diagnose).
 #[derive(Clone, Debug)]

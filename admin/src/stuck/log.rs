@@ -3,14 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::{Range, RangeInclusive};
 
+use fencepost_client::seam::request::{
+    Answers, BatchedRequest, FanOut, ListOffsets, Partition, Target, by_topic, unless_refused,
+};
 use fencepost_client::seam::side_by_side;
 use fencepost_protocol::messages::fetch::{FetchPartition, FetchRequest, FetchResponse, FetchTopic};
 use fencepost_protocol::records::{Batches, Decompressor, RawBatch};
 
 use super::{Blocker, LoggedMarker};
-use crate::OffsetQuery;
-use crate::errand::{Answers, Errand, Place, Question, unless_refused};
-use crate::partitions::{Partition, by_topic};
 
 /// How much of each partition a fetch of many asks for, and how much a fetch of one.
 const GLANCE_BYTES: i32 = 16 << 10;
@@ -27,13 +27,13 @@ struct Read {
     bytes: i32,
 }
 
-impl Question for Read {
+impl BatchedRequest for Read {
     type Key = Partition;
     type Answer = Vec<RawBatch>;
     type Request = FetchRequest;
 
-    fn place(&self, (topic, index): &Partition) -> Place {
-        Place::Leader(topic.clone(), *index)
+    fn target(&self, (topic, index): &Partition) -> Target {
+        Target::Leader(topic.clone(), *index)
     }
 
     /// Later versions know topics only by id.
@@ -63,7 +63,7 @@ impl Question for Read {
 }
 
 /// Fills in the epoch of the batch at each blocker's start offset, reading many partitions in each request.
-pub(super) async fn first_epochs(errand: &Errand<'_>, blockers: &mut [Blocker]) {
+pub(super) async fn first_epochs(fan_out: &FanOut<'_>, blockers: &mut [Blocker]) {
     let is_readable =
         |blocker: &&mut Blocker| (blocker.log_start..blocker.high_watermark).contains(&blocker.start_offset);
     let mut pending: Vec<_> = blockers.iter_mut().filter(is_readable).collect();
@@ -71,10 +71,10 @@ pub(super) async fn first_epochs(errand: &Errand<'_>, blockers: &mut [Blocker]) 
         // A request names a partition once. Blockers are in order, so the lowest offset is the last one collected.
         let from = pending.iter().rev().map(|blocker| (blocker.partition.clone(), blocker.start_offset)).collect();
         let read = Read { from, bytes: GLANCE_BYTES };
-        let mut found = errand.ask(&read, read.from.keys().cloned().collect()).await;
+        let mut found = fan_out.ask(&read, read.from.keys().cloned().collect()).await;
         // Only a reply's first batch may be over the limit.
         let large = found.iter().filter(|(_, batches)| batches.as_ref().is_ok_and(Vec::is_empty));
-        let alone = large.map(|(partition, _)| errand.ask(&read, vec![partition.clone()])).collect();
+        let alone = large.map(|(partition, _)| fan_out.ask(&read, vec![partition.clone()])).collect();
         found.extend(side_by_side(8, alone).await.into_iter().flatten());
 
         pending.retain_mut(|blocker| {
@@ -87,12 +87,12 @@ pub(super) async fn first_epochs(errand: &Errand<'_>, blockers: &mut [Blocker]) 
 }
 
 /// The producer's last markers before the start offset.
-pub(super) async fn markers_before(errand: &Errand<'_>, blocker: &Blocker) -> Vec<LoggedMarker> {
+pub(super) async fn markers_before(fan_out: &FanOut<'_>, blocker: &Blocker) -> Vec<LoggedMarker> {
     let (mut markers, mut until) = (Vec::new(), blocker.start_offset);
     for distance in LOOK_BACK {
         let from = blocker.start_offset.saturating_sub(distance).max(blocker.log_start);
         if markers.is_empty() {
-            markers = markers_in(errand, blocker, from..until, READS).await;
+            markers = markers_in(fan_out, blocker, from..until, READS).await;
         }
         until = from;
     }
@@ -100,17 +100,17 @@ pub(super) async fn markers_before(errand: &Errand<'_>, blocker: &Blocker) -> Ve
 }
 
 /// The marker that has ended the blocker since it was diagnosed.
-pub(super) async fn marker_after(errand: &Errand<'_>, blocker: &Blocker) -> Option<LoggedMarker> {
+pub(super) async fn marker_after(fan_out: &FanOut<'_>, blocker: &Blocker) -> Option<LoggedMarker> {
     let from = blocker.high_watermark.max(blocker.start_offset);
-    let ends = errand.ask(&OffsetQuery::HighWatermark, vec![blocker.partition.clone()]).await;
+    let ends = fan_out.ask(&ListOffsets::high_watermark(), vec![blocker.partition.clone()]).await;
     let until = ends.into_values().next()?.ok()??;
-    markers_in(errand, blocker, from..until, usize::MAX).await.first().copied()
+    markers_in(fan_out, blocker, from..until, usize::MAX).await.first().copied()
 }
 
 /// The groups whose offsets a blocker in `__consumer_offsets` holds.
-pub(super) async fn groups_written(errand: &Errand<'_>, blocker: &Blocker) -> Vec<String> {
+pub(super) async fn groups_written(fan_out: &FanOut<'_>, blocker: &Blocker) -> Vec<String> {
     let (mut groups, mut decompressor, mut payload) = (BTreeSet::new(), Decompressor::default(), Vec::new());
-    walk(errand, &blocker.partition, blocker.first_readable_offset()..blocker.high_watermark, READS, |batch| {
+    walk(fan_out, &blocker.partition, blocker.first_readable_offset()..blocker.high_watermark, READS, |batch| {
         let mut unpack = |codec| decompressor.decompress(codec, &batch.payload(), &mut payload, 16 << 20);
         if is_data_of(blocker, batch) && batch.compression().and_then(&mut unpack).is_ok() {
             groups.extend(batch.records(&payload).map_while(Result::ok).filter_map(|record| group(record.key()?)));
@@ -130,9 +130,9 @@ fn is_data_of(blocker: &Blocker, batch: &RawBatch) -> bool {
     batch.producer_id() == blocker.producer_id() && batch.is_transactional() && !batch.is_control()
 }
 
-async fn markers_in(errand: &Errand<'_>, blocker: &Blocker, offsets: Range<i64>, reads: usize) -> Vec<LoggedMarker> {
+async fn markers_in(fan_out: &FanOut<'_>, blocker: &Blocker, offsets: Range<i64>, reads: usize) -> Vec<LoggedMarker> {
     let mut markers = Vec::new();
-    walk(errand, &blocker.partition, offsets, reads, |batch| {
+    walk(fan_out, &blocker.partition, offsets, reads, |batch| {
         if batch.producer_id() == blocker.producer_id()
             && let Ok(Some(marker)) = batch.marker()
         {
@@ -151,7 +151,7 @@ async fn markers_in(errand: &Errand<'_>, blocker: &Blocker, offsets: Range<i64>,
 
 /// Visits the batches in order, up to the end of the range or the log, a failure, or the limit on reads.
 async fn walk(
-    errand: &Errand<'_>,
+    fan_out: &FanOut<'_>,
     partition: &Partition,
     mut offsets: Range<i64>,
     reads: usize,
@@ -162,7 +162,7 @@ async fn walk(
             return;
         }
         let read = Read { from: [(partition.clone(), offsets.start)].into(), bytes: READ_BYTES };
-        let found = errand.ask(&read, vec![partition.clone()]).await;
+        let found = fan_out.ask(&read, vec![partition.clone()]).await;
         let batches: Vec<_> = found.into_values().flatten().flatten().collect();
         let Some(last) = batches.last().filter(|last| last.last_offset() >= offsets.start) else { return };
         batches.iter().filter(|batch| offsets.contains(&batch.last_offset())).for_each(&mut visit);

@@ -3,13 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use fencepost_client::seam::Compose;
+use fencepost_client::seam::request::{DescribeTransactions, FanOut, ListTransactions, Partition, list_transactions};
 use fencepost_client::{Error, ErrorKind};
 
 use super::verdict::Ownership;
-use crate::errand::Errand;
-use crate::partitions::Partition;
-use crate::transactions::{Describe, list};
-use crate::{TransactionDescription, TransactionFilter};
+use crate::TransactionDescription;
 
 /// One look at the coordinators.
 #[derive(Debug, Default)]
@@ -22,14 +20,14 @@ pub(super) struct Owners {
 
 impl Owners {
     /// Describes the owners of these producer ids. Those that an `earlier` look found need not be searched for.
-    pub(super) async fn look(errand: &Errand<'_>, producer_ids: BTreeSet<i64>, earlier: &Self) -> Self {
+    pub(super) async fn look(fan_out: &FanOut<'_>, producer_ids: BTreeSet<i64>, earlier: &Self) -> Self {
         let mut owners = Self::default();
         let known = |producer_id: &i64| Some((earlier.found.get(producer_id)?.0.clone(), *producer_id));
         let mut ids: BTreeMap<_, _> = producer_ids.iter().filter_map(known).collect();
         let mut sought: BTreeSet<_> = producer_ids.into_iter().filter(|id| !earlier.found.contains_key(id)).collect();
         if !sought.is_empty() {
-            let filter = sought.iter().copied().fold(TransactionFilter::new(), TransactionFilter::producer_id);
-            let listed = list(errand, &filter).await;
+            let filter = ListTransactions { producer_ids: sought.iter().copied().collect(), ..Default::default() };
+            let listed = list_transactions(fan_out, &filter).await;
             for found in listed.transactions.iter().filter(|found| sought.remove(&found.producer_id())) {
                 ids.insert(found.transactional_id().to_owned(), found.producer_id());
             }
@@ -39,7 +37,7 @@ impl Owners {
                 owners.unanswered = sought;
             }
         }
-        for (id, answer) in errand.ask(&Describe, ids.keys().cloned().collect()).await {
+        for (id, answer) in fan_out.ask(&DescribeTransactions, ids.keys().cloned().collect()).await {
             let producer_id = ids[&id];
             match answer {
                 Ok(Some(found)) if found.producer_id() == producer_id => {

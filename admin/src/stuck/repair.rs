@@ -1,16 +1,14 @@
 //! Writing a marker past the coordinator.
 
-use fencepost_client::seam::{Call, Compose, Internals};
-use fencepost_client::{Error, ErrorClass, ErrorKind, Outcome, Result};
-use fencepost_protocol::messages::write_txn_markers::{
-    WritableTxnMarker, WritableTxnMarkerTopic, WriteTxnMarkersRequest,
+use fencepost_client::seam::request::{
+    DescribeProducers, FanOut, Marker, MarkerResult, Partition, left_out, named, write_txn_marker,
 };
+use fencepost_client::seam::{Compose, Identity};
+use fencepost_client::{Error, ErrorClass, ErrorKind, Outcome, Result};
 use snafu::Snafu;
 
 use super::guard::{Objection, permit};
 use super::{Blocker, Scan, Verdict, log, scan};
-use crate::errand::{Errand, Place, left_out, unless_refused};
-use crate::partitions::{Partition, Producers, named};
 use crate::{ActiveProducer, Admin};
 
 /// A marker for [`Admin::repair`]: which transaction it ends, and how.
@@ -37,8 +35,6 @@ enum Unrepaired {
     Overtaken { outcome: Outcome },
     #[snafu(display("it is not known how it has ended, or whether; diagnose again"))]
     Unconfirmed,
-    #[snafu(display("the connection to the leader was lost after the check, so no marker was sent"))]
-    Disconnected,
     #[snafu(display("its owner is fenced now, but no marker was written"))]
     AfterFence,
 }
@@ -105,7 +101,7 @@ impl Repair {
     }
 
     /// The transaction that is meant, freshly diagnosed.
-    async fn find(&self, errand: &Errand<'_>) -> Result<Blocker> {
+    async fn find(&self, fan_out: &FanOut<'_>) -> Result<Blocker> {
         let is_meant = |found: &ActiveProducer| match self.start_offset {
             Some(offset) => found.start_offset() == Some(offset),
             None => self.producer.is_some_and(|(id, _)| id == found.producer_id()),
@@ -114,7 +110,7 @@ impl Repair {
             return Err(Error::new(ErrorKind::InvalidInput, Unrepaired::Unnamed));
         }
         let scan = Scan::new().topic(&self.partition.0).partition(self.partition.1);
-        let mut diagnosis = scan::run(errand, &scan, is_meant).await?;
+        let mut diagnosis = scan::run(fan_out, &scan, is_meant).await?;
         let blocker = match (diagnosis.blockers.pop(), diagnosis.gaps.pop()) {
             (Some(blocker), Some(gap)) if blocker.verdict == Verdict::Unknown => {
                 return Err(refusal(Objection::Unknown).because(gap));
@@ -122,7 +118,7 @@ impl Repair {
             (Some(blocker), _) => blocker,
             (None, gap) => return Err(gap.unwrap_or_else(|| refusal(Objection::Absent))),
         };
-        let coordinator_epoch = i64::from(blocker.producer.coordinator_epoch.max(0));
+        let coordinator_epoch = i64::from(blocker.producer.coordinator_epoch().unwrap_or(0));
         let claims = [
             ("producer id", blocker.producer_id(), self.producer.map(|(id, _)| id)),
             ("producer epoch", blocker.producer_epoch().into(), self.producer.map(|(_, epoch)| epoch.into())),
@@ -136,8 +132,8 @@ impl Repair {
         Ok(blocker)
     }
 
-    async fn check(&self, errand: &Errand<'_>) -> Result<Blocker> {
-        let blocker = self.find(errand).await?;
+    async fn check(&self, fan_out: &FanOut<'_>) -> Result<Blocker> {
+        let blocker = self.find(fan_out).await?;
         permit(blocker.verdict, self.commit, self.force).map_err(refusal)?;
         if self.fence_owner && !matches!(blocker.verdict, Verdict::Hanging | Verdict::Undecided) {
             return Err(refusal(Objection::NobodyToFence));
@@ -149,7 +145,7 @@ impl Repair {
 impl Admin {
     /// Diagnoses the transaction and applies every check of [`repair`](Self::repair), but changes nothing.
     pub async fn check_repair(&self, repair: &Repair) -> Result<Blocker> {
-        repair.check(&Errand::hurried(&self.client)).await.map_err(|error| error.during(repair.operation()))
+        repair.check(&FanOut::hurried(&self.client)).await.map_err(|error| error.during(repair.operation()))
     }
 
     /// Diagnoses a transaction afresh, writes the marker if the [`Verdict`] allows it, and confirms that the
@@ -166,34 +162,34 @@ impl Admin {
     }
 
     async fn mark(&self, repair: &Repair) -> Result<Blocker> {
-        let errand = &Errand::hurried(&self.client);
-        let blocker = repair.check(errand).await?;
+        let fan_out = &FanOut::hurried(&self.client);
+        let blocker = repair.check(fan_out).await?;
         if let Some(id) = blocker.transactional_id().filter(|_| repair.fence_owner) {
             self.fence([id]).await.all()?;
             // The new epoch hides the evidence for `Hanging`, so the first verdict stands if nothing else has changed.
             let again = Repair { commit: false, force: true, ..repair.clone().of(&blocker) };
-            if let Err(error) = again.check(errand).await {
-                return match log::marker_after(errand, &blocker).await {
+            if let Err(error) = again.check(fan_out).await {
+                return match log::marker_after(fan_out, &blocker).await {
                     Some(marker) => ended(repair, blocker, marker.is_commit),
                     None => Err(Error::new(ErrorKind::Transaction, Unrepaired::AfterFence).because(error)),
                 };
             }
         }
-        let doubt = match send(errand, &blocker, repair.commit).await {
+        let doubt = match send(fan_out, &blocker, repair.commit).await {
             Ok(doubt) => doubt,
             // The owner's marker brings a newer coordinator epoch, for which this one is refused.
             Err(refused) => {
-                let marker = log::marker_after(errand, &blocker).await.ok_or(refused)?;
+                let marker = log::marker_after(fan_out, &blocker).await.ok_or(refused)?;
                 return ended(repair, blocker, marker.is_commit);
             }
         };
 
         // A marker for the wrong producer is answered with success too, and the owner's own may have come first.
         // Only the log tells how the transaction has ended.
-        let sampled = errand.ask(&Producers { replica: None }, vec![blocker.partition.clone()]).await;
+        let sampled = fan_out.ask(&DescribeProducers { replica: None }, vec![blocker.partition.clone()]).await;
         let producers = sampled.into_values().next().unwrap_or_else(|| Err(left_out()));
         let is_gone = producers.map(|all| all.iter().all(|now| now.start_offset() != Some(blocker.start_offset)));
-        match (is_gone, log::marker_after(errand, &blocker).await, doubt) {
+        match (is_gone, log::marker_after(fan_out, &blocker).await, doubt) {
             (Ok(true), Some(marker), _) => ended(repair, blocker, marker.is_commit),
             (is_gone, _, doubt) => {
                 let unconfirmed = Error::new(ErrorKind::Transaction, Unrepaired::Unconfirmed);
@@ -206,29 +202,17 @@ impl Admin {
 
 /// Sends the marker once, on the connection that the last sample used. The inner error leaves open whether it was
 /// written; after the outer one it was not.
-async fn send(errand: &Errand<'_>, blocker: &Blocker, commit: bool) -> Result<Option<Error>> {
-    let (client, (topic, index)) = (errand.client, &blocker.partition);
-    let mut call = Call::new(client);
-    let leader = errand.locate(&[Place::Leader(topic.clone(), *index)], call.deadline()).await.remove(0)?;
-    let connection = client.control_links(0).to(&client.cluster().broker(leader)?).open();
-    let connection = connection.ok_or_else(|| Error::new(ErrorKind::Disconnected, Unrepaired::Disconnected))?;
-    let marker = WritableTxnMarker::default()
-        .producer_id(blocker.producer_id())
-        .producer_epoch(blocker.producer_epoch())
-        .coordinator_epoch(blocker.producer.coordinator_epoch)
-        .transaction_result(commit)
-        .topics(vec![WritableTxnMarkerTopic::default().name(topic).partition_indexes(vec![*index])]);
-    tracing::debug!(?marker, leader, "writing a marker");
-    let response = match call.send_on(&connection, &WriteTxnMarkersRequest::default().markers(vec![marker])).await {
-        Ok(response) => response,
-        Err(error) if call.unanswered() => return Ok(Some(error)),
-        Err(error) => return Err(error),
+async fn send(fan_out: &FanOut<'_>, blocker: &Blocker, commit: bool) -> Result<Option<Error>> {
+    let marker = Marker {
+        partition: blocker.partition.clone(),
+        producer: Identity { id: blocker.producer_id(), epoch: blocker.producer_epoch() },
+        coordinator_epoch: blocker.producer.coordinator_epoch().unwrap_or(-1),
+        commit,
     };
-    let mut answers = response.markers.iter().flat_map(|marker| &marker.topics).flat_map(|topic| &topic.partitions);
-    let Some(answer) = answers.next() else { return Ok(Some(left_out())) };
-    match unless_refused(answer.error, ()) {
-        Err(error) if error.class() != ErrorClass::Retriable => Err(error),
-        answer => Ok(answer.err()),
+    match write_txn_marker(fan_out, &marker).await {
+        MarkerResult::Written => Ok(None),
+        MarkerResult::MaybeWritten(error) | MarkerResult::Unanswered(error) => Ok(Some(error)),
+        MarkerResult::NotWritten(error) => Err(error),
     }
 }
 

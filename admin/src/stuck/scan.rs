@@ -10,7 +10,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use fencepost_client::seam::{Call, Compose, Internals, bounded, side_by_side};
+use fencepost_client::seam::request::{
+    Answers, BatchedRequest, DescribeProducers, FanOut, ListOffsets, Partition, named,
+};
+use fencepost_client::seam::{Compose, Internals, bounded, side_by_side};
 use fencepost_client::{Error, ErrorKind, Result};
 use fencepost_protocol::messages::metadata::MetadataResponseTopic;
 use snafu::Snafu;
@@ -19,9 +22,7 @@ use tokio::time::Instant;
 use super::owners::Owners;
 use super::verdict::{Samples, judge};
 use super::{Blocker, Diagnosis, OFFSETS_TOPIC, Verdict, log};
-use crate::errand::{Answers, Errand, Question};
-use crate::partitions::{Partition, Producers, named};
-use crate::{ActiveProducer, Admin, OffsetQuery, groups};
+use crate::{ActiveProducer, Admin, groups};
 
 /// How far apart the clocks of two brokers are taken to be at most.
 const CLOCK_SKEW: Duration = Duration::from_secs(10);
@@ -97,20 +98,20 @@ impl Admin {
     /// # Ok(()) }
     /// ```
     pub async fn diagnose(&self, scan: Scan) -> Result<Diagnosis> {
-        let scanned = run(&Errand::hurried(&self.client), &scan, |_| true).await;
+        let scanned = run(&FanOut::hurried(&self.client), &scan, |_| true).await;
         scanned.map_err(|error| error.during("look for stuck transactions"))
     }
 }
 
 /// Scans for the open transactions that `is_wanted` accepts.
 pub(super) async fn run(
-    errand: &Errand<'_>,
+    fan_out: &FanOut<'_>,
     scan: &Scan,
     is_wanted: impl Fn(&ActiveProducer) -> bool,
 ) -> Result<Diagnosis> {
-    let mut survey = Survey { errand, blockers: Vec::new(), writing: BTreeSet::new(), gaps: Vec::new() };
+    let mut survey = Survey { fan_out, blockers: Vec::new(), writing: BTreeSet::new(), gaps: Vec::new() };
     let topics = survey.topics(scan).await?;
-    let sampled = survey.ask(&Producers { replica: None }, partitions(scan, &topics)?).await;
+    let sampled = survey.ask(&DescribeProducers { replica: None }, partitions(scan, &topics)?).await;
     let partitions_scanned = sampled.len();
     let settled_at = Instant::now() + scan.settle;
     for (partition, producers) in sampled {
@@ -120,15 +121,15 @@ pub(super) async fn run(
     survey.blockers.sort_by(|a, b| (&a.partition, a.start_offset).cmp(&(&b.partition, b.start_offset)));
 
     if !survey.blockers.is_empty() {
-        let earlier = Owners::look(errand, survey.producer_ids(), &Owners::default()).await;
-        errand.client.runtime().sleep_until(settled_at.max(Instant::now() + scan.settle / 2)).await;
+        let earlier = Owners::look(fan_out, survey.producer_ids(), &Owners::default()).await;
+        fan_out.client.runtime().sleep_until(settled_at.max(Instant::now() + scan.settle / 2)).await;
         survey.sample_again().await;
         survey.measure().await;
         survey.read(&earlier).await;
-        let owners = Owners::look(errand, survey.producer_ids(), &earlier).await;
+        let owners = Owners::look(fan_out, survey.producer_ids(), &earlier).await;
         survey.sample_again().await;
 
-        let one_broker = errand.client.cluster().brokers().len() == 1;
+        let one_broker = fan_out.client.cluster().brokers().len() == 1;
         let mut replicas = topics.iter().flat_map(|topic| &topic.partitions).map(|found| found.replica_nodes.len());
         let skew = if one_broker && replicas.all(|count| count == 1) { Duration::ZERO } else { CLOCK_SKEW };
         survey.conclude(&earlier, &owners, skew);
@@ -140,7 +141,7 @@ pub(super) async fn run(
 }
 
 struct Survey<'a> {
-    errand: &'a Errand<'a>,
+    fan_out: &'a FanOut<'a>,
     /// The transactions that every sample so far has shown.
     blockers: Vec<Blocker>,
     /// The partitions and producer ids that have had a write since the first sample.
@@ -150,14 +151,13 @@ struct Survey<'a> {
 
 impl Survey<'_> {
     async fn topics(&mut self, scan: &Scan) -> Result<Vec<MetadataResponseTopic>> {
-        let deadline = Call::new(self.errand.client).deadline();
         if !scan.topics.is_empty() {
-            return self.errand.topics(&scan.topics, deadline).await.into_values().collect();
+            return self.fan_out.topics(&scan.topics).await.into_values().collect();
         }
-        let topics = self.errand.all_topics().await?;
+        let topics = self.fan_out.all_topics().await?;
         if !topics.contains_key(OFFSETS_TOPIC) {
             // A listing is silent about a hidden topic, but one that is asked for by name is not.
-            let asked = self.errand.topics(&[OFFSETS_TOPIC.to_owned()], deadline).await.into_values();
+            let asked = self.fan_out.topics(&[OFFSETS_TOPIC.to_owned()]).await.into_values();
             let hidden = asked.filter_map(Result::err).filter(|error| error.kind() != ErrorKind::UnknownTopic);
             self.gaps.extend(hidden.map(|error| error.during(format!("scan topic {OFFSETS_TOPIC:?}"))));
         }
@@ -170,9 +170,9 @@ impl Survey<'_> {
     /// The answers that came. Partitions that failed alike become one gap.
     async fn ask<Q>(&mut self, question: &Q, partitions: Vec<Partition>) -> BTreeMap<Partition, Q::Answer>
     where
-        Q: Question<Key = Partition>,
+        Q: BatchedRequest<Key = Partition>,
     {
-        let answers: Answers<Q> = self.errand.ask(question, partitions).await;
+        let answers: Answers<Q> = self.fan_out.ask(question, partitions).await;
         let (mut found, mut failures) = (BTreeMap::new(), BTreeMap::new());
         for (partition, answer) in answers {
             match answer {
@@ -198,7 +198,7 @@ impl Survey<'_> {
     }
 
     async fn sample_again(&mut self) {
-        let sampled = self.ask(&Producers { replica: None }, self.partitions()).await;
+        let sampled = self.ask(&DescribeProducers { replica: None }, self.partitions()).await;
         self.blockers.retain_mut(|blocker| {
             let is_same = |now: &&ActiveProducer| {
                 now.producer_id() == blocker.producer_id() && now.start_offset() == Some(blocker.start_offset)
@@ -217,8 +217,8 @@ impl Survey<'_> {
     /// Finds the ends of each log. Any replica describes producers, but only a leader answers this, so it also shows
     /// that the samples are a leader's.
     async fn measure(&mut self) {
-        let starts = self.ask(&OffsetQuery::LogStart, self.partitions()).await;
-        let ends = self.ask(&OffsetQuery::HighWatermark, starts.keys().cloned().collect()).await;
+        let starts = self.ask(&ListOffsets::log_start(), self.partitions()).await;
+        let ends = self.ask(&ListOffsets::high_watermark(), starts.keys().cloned().collect()).await;
         self.blockers.retain_mut(|blocker| {
             let bounds = (starts.get(&blocker.partition), ends.get(&blocker.partition));
             let (Some(Some(start)), Some(Some(end))) = bounds else { return false };
@@ -228,16 +228,16 @@ impl Survey<'_> {
     }
 
     async fn read(&mut self, owners: &Owners) {
-        let errand = self.errand;
-        log::first_epochs(errand, &mut self.blockers).await;
+        let fan_out = self.fan_out;
+        log::first_epochs(fan_out, &mut self.blockers).await;
         let partitions: Vec<_> = self.partitions().into_iter().filter(|(topic, _)| topic != OFFSETS_TOPIC).collect();
-        let readers = &groups::readers(errand, &partitions).await;
+        let readers = &groups::readers(fan_out, &partitions).await;
         let reading = self.blockers.iter_mut().map(|blocker| async move {
             if !owners.lists(blocker.producer_id(), &blocker.partition) {
-                blocker.markers = log::markers_before(errand, blocker).await;
+                blocker.markers = log::markers_before(fan_out, blocker).await;
             }
             if blocker.topic() == OFFSETS_TOPIC {
-                blocker.groups = log::groups_written(errand, blocker).await;
+                blocker.groups = log::groups_written(fan_out, blocker).await;
                 return;
             }
             let stopped = readers.iter().filter(|(_, offsets)| {

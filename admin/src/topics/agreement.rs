@@ -1,10 +1,10 @@
 //! What each broker says about a topic, which lags behind the controller.
 
-use fencepost_client::seam::{Call, Compose, Internals, Route, side_by_side};
+use fencepost_client::seam::request::{Call, Deadline, Retries, Route, topic_metadata};
+use fencepost_client::seam::{Compose, Internals, side_by_side};
 use fencepost_client::{Client, Error, ErrorClass, ErrorKind, Result};
-use fencepost_protocol::messages::metadata::{MetadataRequest, MetadataRequestTopic, MetadataResponseTopic};
+use fencepost_protocol::messages::metadata::MetadataResponseTopic;
 use snafu::Snafu;
-use tokio::time::Instant;
 
 #[derive(Debug, Snafu)]
 enum Lagging {
@@ -12,35 +12,25 @@ enum Lagging {
     Behind { node: i32 },
     #[snafu(display("the brokers' metadata differs"))]
     Differs,
-    #[snafu(display("the broker's metadata leaves the topic out"))]
-    LeftOut,
     #[snafu(display("the change was accepted, but not every broker shows it"))]
     Unconfirmed,
-}
-
-/// One broker's view of a topic, with the partitions in order. Asking never creates it.
-pub(super) async fn view(mut call: Call<'_>, route: Route<'_>, topic: &str) -> Result<MetadataResponseTopic> {
-    let wanted = MetadataRequestTopic::default().name(Some(topic.to_owned()));
-    let request = MetadataRequest::default().topics(Some(vec![wanted])).allow_auto_topic_creation(false);
-    let mut topics = call.send(route, &request).await?.topics.into_iter();
-    let mut view = topics.find(|view| view.name.as_deref() == Some(topic)).ok_or_else(|| passing(Lagging::LeftOut))?;
-    view.partitions.sort_by_key(|partition| partition.partition_index);
-    Ok(view)
 }
 
 /// Waits until every live broker has the same view of a topic, and `is_ready` accepts it.
 pub(super) async fn agreed_view(
     client: &Client,
-    deadline: Instant,
+    deadline: Deadline,
     topic: &str,
     is_ready: impl Fn(&MetadataResponseTopic) -> bool,
 ) -> Result<MetadataResponseTopic> {
-    let mut waiting = Call::new(client).until(deadline);
+    let mut retries = Retries::new(client, deadline);
     loop {
         // A broker that has just died stays listed for a while, so one round does not get all the time.
-        let round_ends = deadline.min(Instant::now() + client.settings().request_timeout);
+        let round_ends = deadline.capped(client.settings().request_timeout);
         let nodes: Vec<_> = client.cluster().brokers().into_keys().collect();
-        let asking = nodes.iter().map(|node| view(Call::new(client).until(round_ends), Route::Broker(*node), topic));
+        let asking = nodes.iter().map(|node| async move {
+            topic_metadata(&mut Call::new(client).until(round_ends), Route::Broker(*node), topic).await
+        });
         let answers = side_by_side(usize::MAX, asking.collect()).await;
         let views = nodes.into_iter().zip(answers).map(|(node, answer)| match answer {
             Ok(view) if !is_ready(&view) => Err(behind(node)),
@@ -48,7 +38,7 @@ pub(super) async fn agreed_view(
         });
         match views.collect::<Result<Vec<_>>>().and_then(common) {
             Ok(view) => return Ok(view),
-            Err(error) => waiting.pause(Route::Any, error).await?,
+            Err(error) => retries.pause(error).await?,
         }
     }
 }
@@ -58,7 +48,7 @@ fn common(mut views: Vec<MetadataResponseTopic>) -> Result<MetadataResponseTopic
         (view.error, view.topic_id, view.partitions.iter().map(|partition| partition.leader_id).collect::<Vec<_>>())
     };
     let last = views.pop().filter(|last| views.iter().all(|view| layout(view) == layout(last)));
-    last.ok_or_else(|| passing(Lagging::Differs))
+    last.ok_or_else(|| retriable(Lagging::Differs))
 }
 
 /// The error of a change that the controller has accepted, and that not every broker shows.
@@ -67,9 +57,9 @@ pub(super) fn unconfirmed(error: Error) -> Error {
 }
 
 pub(super) fn behind(node: i32) -> Error {
-    passing(Lagging::Behind { node })
+    retriable(Lagging::Behind { node })
 }
 
-fn passing(cause: Lagging) -> Error {
+fn retriable(cause: Lagging) -> Error {
     Error::new(ErrorKind::Broker, cause).classed(ErrorClass::Retriable)
 }

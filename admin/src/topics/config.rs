@@ -2,28 +2,20 @@
 
 use std::collections::BTreeMap;
 
-use fencepost_client::seam::{Call, Compose, Internals, Route, side_by_side};
+use fencepost_client::seam::request::{Call, ConfigEntry, ConfigResource, Poller, Route, describe_configs, left_out};
+use fencepost_client::seam::{Compose, Internals, side_by_side};
 use fencepost_client::{Error, ErrorClass, Result};
 use fencepost_protocol::ErrorCode;
-use fencepost_protocol::messages::describe_configs::{DescribeConfigsRequest, DescribeConfigsResource};
 use fencepost_protocol::messages::incremental_alter_configs::{
     AlterConfigsResource, AlterableConfig, IncrementalAlterConfigsRequest,
 };
 
 use super::agreement::{behind, unconfirmed};
 use crate::Admin;
-use crate::errand::left_out;
-
-/// Kafka's numbers for the resource type of a topic, and for a value that is set on the topic itself.
-const TOPIC: i8 = 2;
-const SET_ON_TOPIC: i8 = 1;
 
 /// One of a topic's settings, from [`Admin::topic_config`].
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct TopicSetting {
-    value: Option<String>,
-    is_override: bool,
-}
+pub struct TopicSetting(ConfigEntry);
 
 /// Changes for [`Admin::alter_topic_config`]. Settings that it does not name stay as they are.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -33,12 +25,12 @@ pub struct ConfigChanges(BTreeMap<String, Option<String>>);
 impl TopicSetting {
     /// Its value, unless it has none or the broker keeps it secret.
     pub fn value(&self) -> Option<&str> {
-        self.value.as_deref()
+        self.0.value.as_deref()
     }
 
     /// Whether it is set on the topic, and does not follow the brokers.
     pub fn is_override(&self) -> bool {
-        self.is_override
+        self.0.is_topic_override
     }
 }
 
@@ -67,9 +59,9 @@ impl ConfigChanges {
                 || given.trim().parse::<f64>().is_ok_and(|number| shown.parse() == Ok(number))
         };
         self.0.iter().all(|(key, wanted)| match (wanted, settings.get(key)) {
-            (Some(given), Some(shown)) => shown.is_override && shown.value().is_none_or(|shown| same(given, shown)),
+            (Some(given), Some(shown)) => shown.is_override() && shown.value().is_none_or(|shown| same(given, shown)),
             (Some(_), None) => false,
-            (None, shown) => shown.is_none_or(|shown| !shown.is_override),
+            (None, shown) => shown.is_none_or(|shown| !shown.is_override()),
         })
     }
 }
@@ -95,7 +87,9 @@ impl Admin {
         let change = |(key, value): (&String, &Option<String>)| {
             AlterableConfig::default().name(key).config_operation(i8::from(value.is_none())).value(value.clone())
         };
-        let resource = AlterConfigsResource::default().resource_type(TOPIC).resource_name(topic);
+        let resource = AlterConfigsResource::default()
+            .resource_type(ConfigResource::Topic(topic).resource_type())
+            .resource_name(topic);
         let resource = resource.configs(changes.0.iter().map(change).collect());
         let request = IncrementalAlterConfigsRequest::default().resources(vec![resource]);
         let mut call = Call::new(client).changes();
@@ -109,11 +103,11 @@ impl Admin {
 
         let deadline = call.deadline();
         let waiting = client.cluster().brokers().into_keys().map(|node| async move {
-            let mut waiting = Call::new(client).until(deadline);
+            let mut poller = Poller::new(client, deadline);
             loop {
                 match settings(Call::new(client).until(deadline), Route::Broker(node), topic).await {
                     Ok(shown) if changes.are_shown_by(&shown) => return Ok(()),
-                    Ok(_) => waiting.pause(Route::Any, behind(node)).await?,
+                    Ok(_) => poller.wait_or(behind(node)).await?,
                     // The right to change settings does not have to include the right to read them.
                     Err(error) if error.code() == Some(ErrorCode::TOPIC_AUTHORIZATION_FAILED) => return Ok(()),
                     Err(_) if client.cluster().broker(node).is_err() => return Ok(()),
@@ -126,19 +120,8 @@ impl Admin {
 }
 
 async fn settings(mut call: Call<'_>, route: Route<'_>, topic: &str) -> Result<BTreeMap<String, TopicSetting>> {
-    let resource = DescribeConfigsResource::default().resource_type(TOPIC).resource_name(topic);
-    let request = DescribeConfigsRequest::default().resources(vec![resource.configuration_keys(None)]);
-    loop {
-        let answer = call.send(route, &request).await?.results.pop().ok_or_else(left_out)?;
-        if let Some(refusal) = refusal(answer.error, answer.error_message.as_deref()) {
-            call.pause(route, refusal).await?;
-            continue;
-        }
-        let settings = answer.configs.into_iter().map(|found| {
-            (found.name, TopicSetting { value: found.value, is_override: found.config_source == SET_ON_TOPIC })
-        });
-        return Ok(settings.collect());
-    }
+    let entries = describe_configs(&mut call, route, ConfigResource::Topic(topic), None).await?;
+    Ok(entries.into_iter().map(|(key, entry)| (key, TopicSetting(entry))).collect())
 }
 
 fn refusal(code: ErrorCode, message: Option<&str>) -> Option<Error> {

@@ -2,15 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use fencepost_client::seam::{Call, Compose, Internals, Route, millis};
+use fencepost_client::seam::request::{Call, Route, left_out, topic_metadata};
+use fencepost_client::seam::{Compose, Internals, millis};
 use fencepost_client::{Error, ErrorClass, ErrorKind, Result};
 use fencepost_protocol::ErrorCode;
 use fencepost_protocol::messages::create_topics::{CreatableTopic, CreatableTopicConfig, CreateTopicsRequest};
 use fencepost_protocol::messages::metadata::MetadataResponseTopic;
 use snafu::Snafu;
 
-use super::agreement::{agreed_view, view};
-use super::controller::await_retry;
+use super::agreement::agreed_view;
 use crate::Admin;
 
 /// A topic for [`Admin::create_topic`]. What is not set follows the brokers' defaults.
@@ -27,8 +27,6 @@ pub struct NewTopic {
 enum NotCreated {
     #[snafu(display("the {what} must be at least 1"))]
     NotPositive { what: &'static str },
-    #[snafu(display("the controller's reply leaves the topic out"))]
-    LeftOut,
     #[snafu(display("it was created, but is not ready on every broker"))]
     NotReady,
 }
@@ -92,18 +90,18 @@ impl Admin {
         let request = CreateTopicsRequest::default().topics(vec![topic.to_wire()?]).timeout_ms(millis(patience));
         // Version 4 is the first that lets the broker choose the counts.
         let mut call = Call::new(client).versions(4..=i16::MAX).holding(patience).changes();
-        let before = view(Call::new(client), Route::Any, &topic.name).await?;
+        let before = topic_metadata(&mut Call::new(client), Route::Any, &topic.name).await?;
         let was_missing = before.error == ErrorCode::UNKNOWN_TOPIC_OR_PARTITION;
 
         let (partitions, found_on_retry) = loop {
             let answer = call.send(Route::Controller, &request).await?.topics.pop();
-            let answer = answer.ok_or_else(|| Error::new(ErrorKind::Malformed, NotCreated::LeftOut))?;
+            let answer = answer.ok_or_else(left_out)?;
             let refusal = Error::refused_with(answer.error, answer.error_message.as_deref());
             match answer.error {
                 ErrorCode::NONE => break (answer.num_partitions, None),
                 ErrorCode::TOPIC_ALREADY_EXISTS if was_missing && call.maybe_applied() => break (1, Some(refusal)),
                 ErrorCode::TOPIC_ALREADY_EXISTS if before.error.is_ok() => return Err(refusal),
-                _ => await_retry(&mut call, refusal).await?,
+                _ => call.retry(Route::Controller, refusal).await?,
             }
         };
 
@@ -115,7 +113,7 @@ impl Admin {
             // The right to create a topic does not include the right to look at it.
             code => code == ErrorCode::TOPIC_AUTHORIZATION_FAILED,
         };
-        let agreed = agreed_view(client, call.deadline(), &topic.name, is_ready).await.map_err(|error| {
+        let agreed = agreed_view(client, call.deadline().into(), &topic.name, is_ready).await.map_err(|error| {
             Error::new(error.kind(), NotCreated::NotReady).because(error).classed(ErrorClass::OutcomeUnknown)
         })?;
         found_on_retry.filter(|_| !topic.has_shape_of(&agreed)).map_or(Ok(()), Err)

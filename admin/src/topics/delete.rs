@@ -1,14 +1,13 @@
 //! Deleting topics.
 
-use fencepost_client::seam::{Call, Compose, Internals, Route, millis, side_by_side};
+use fencepost_client::seam::request::{Call, FanOut, Route, left_out};
+use fencepost_client::seam::{Compose, Internals, millis, side_by_side};
 use fencepost_client::{Error, Result};
 use fencepost_protocol::ErrorCode;
 use fencepost_protocol::messages::delete_topics::{DeleteTopicState, DeleteTopicsRequest};
 use fencepost_protocol::messages::metadata::MetadataResponseTopic;
 
 use super::agreement::{agreed_view, unconfirmed};
-use super::controller::await_retry;
-use crate::errand::{Errand, left_out};
 use crate::results::distinct_names;
 use crate::{Admin, Results};
 
@@ -23,7 +22,7 @@ impl Admin {
     {
         let names = distinct_names(names);
         async move {
-            let topics = Errand::new(&self.client).topics(&names, Call::new(&self.client).deadline()).await;
+            let topics = FanOut::new(&self.client).topics(&names).await;
             let deleting = topics.into_iter().map(|(name, topic)| async move {
                 let deleted = async { self.delete(&name, &topic?).await }.await;
                 (name, deleted)
@@ -45,12 +44,12 @@ impl Admin {
             match answer.error {
                 // It was there a moment ago, so this is an earlier attempt's doing, or a rival's.
                 ErrorCode::NONE | ErrorCode::UNKNOWN_TOPIC_OR_PARTITION | ErrorCode::UNKNOWN_TOPIC_ID => break,
-                _ => await_retry(&mut call, refusal).await?,
+                _ => call.retry(Route::Controller, refusal).await?,
             }
         }
         let is_gone = |view: &MetadataResponseTopic| {
             view.error == ErrorCode::UNKNOWN_TOPIC_OR_PARTITION || view.error.is_ok() && view.topic_id != id
         };
-        agreed_view(client, call.deadline(), name, is_gone).await.map(drop).map_err(unconfirmed)
+        agreed_view(client, call.deadline().into(), name, is_gone).await.map(drop).map_err(unconfirmed)
     }
 }

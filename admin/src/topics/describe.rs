@@ -1,11 +1,11 @@
 //! Topics, their partitions and their replicas.
 
 use fencepost_client::Result;
-use fencepost_client::seam::{Call, Compose};
+use fencepost_client::seam::Compose;
+use fencepost_client::seam::request::FanOut;
 use fencepost_protocol::Uuid;
 use fencepost_protocol::messages::metadata::{MetadataResponsePartition, MetadataResponseTopic};
 
-use crate::errand::Errand;
 use crate::results::distinct_names;
 use crate::{Admin, Results};
 
@@ -25,7 +25,7 @@ pub struct PartitionDescription(MetadataResponsePartition);
 impl Admin {
     /// Every topic by name, Kafka's own included. Those that ACLs hide are left out without notice.
     pub async fn list_topics(&self) -> Result<Vec<TopicDescription>> {
-        let topics = Errand::new(&self.client).all_topics().await.map_err(|error| error.during("list the topics"))?;
+        let topics = FanOut::new(&self.client).all_topics().await.map_err(|error| error.during("list the topics"))?;
         Ok(topics.into_values().map(TopicDescription::new).collect())
     }
 
@@ -39,7 +39,7 @@ impl Admin {
     {
         let names = distinct_names(names);
         async move {
-            let topics = Errand::new(&self.client).topics(&names, Call::new(&self.client).deadline()).await;
+            let topics = FanOut::new(&self.client).topics(&names).await;
             let described = topics.into_iter().map(|(name, topic)| (name, topic.map(TopicDescription::new)));
             Results::ordered(names, described.collect(), |name| format!("describe topic {name:?}"))
         }

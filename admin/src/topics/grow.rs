@@ -1,6 +1,7 @@
 //! Adding partitions to a topic.
 
-use fencepost_client::seam::{Call, Compose, Internals, Route, millis};
+use fencepost_client::seam::request::{Call, Route, left_out};
+use fencepost_client::seam::{Compose, Internals, millis};
 use fencepost_client::{Error, ErrorKind, Result};
 use fencepost_protocol::ErrorCode;
 use fencepost_protocol::messages::create_partitions::{CreatePartitionsRequest, CreatePartitionsTopic};
@@ -8,9 +9,7 @@ use fencepost_protocol::messages::metadata::MetadataResponseTopic;
 use snafu::Snafu;
 
 use super::agreement::{agreed_view, unconfirmed};
-use super::controller::await_retry;
 use crate::Admin;
-use crate::errand::left_out;
 
 #[derive(Debug, Snafu)]
 #[snafu(display("it has {count} already, and partitions cannot be taken away"))]
@@ -43,12 +42,12 @@ impl Admin {
             match answer.error {
                 ErrorCode::NONE => break,
                 ErrorCode::INVALID_PARTITIONS if call.maybe_applied() => break,
-                _ => await_retry(&mut call, refusal).await?,
+                _ => call.retry(Route::Controller, refusal).await?,
             }
         }
         let is_ready = |view: &MetadataResponseTopic| {
             view.partitions.len() >= wanted && view.partitions[count..].iter().all(|added| added.leader_id >= 0)
         };
-        agreed_view(client, call.deadline(), topic, is_ready).await.map(drop).map_err(unconfirmed)
+        agreed_view(client, call.deadline().into(), topic, is_ready).await.map(drop).map_err(unconfirmed)
     }
 }

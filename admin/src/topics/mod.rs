@@ -2,7 +2,6 @@
 
 mod agreement;
 mod config;
-mod controller;
 mod create;
 mod delete;
 mod describe;

@@ -1,20 +1,11 @@
 //! Taking a transactional id away from whoever holds it.
 
-use std::time::Duration;
-
-use fencepost_client::seam::{
-    Call, Compose, Coordinator, Internals, Route, millis, side_by_side, with_fencing_timeout,
-};
-use fencepost_client::{Error, ErrorClass, ErrorKind, Result};
-use fencepost_protocol::messages::init_producer_id::InitProducerIdRequest;
+use fencepost_client::seam::{Compose, Identity, request};
+use fencepost_client::{Error, ErrorKind, Result};
 use snafu::Snafu;
 
-use crate::errand::{Errand, Kind, Place};
 use crate::results::distinct_names;
 use crate::{Admin, Results, TransactionFilter};
-
-/// How many ids are worked on at once.
-const WIDTH: usize = 64;
 
 /// What a transactional id has after [`Admin::fence`]. No writer holds this epoch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,6 +38,8 @@ impl Admin {
     /// mistake, ask [`describe_transactions`](Self::describe_transactions) first. A transaction that hangs in a
     /// partition without its coordinator's knowledge is not ended.
     ///
+    /// Each id has the client's timeout to itself, from when its turn comes.
+    ///
     /// After an error of class `OutcomeUnknown`, or a cancellation, an id may be fenced or not. Repeating is safe.
     pub fn fence<I>(&self, ids: I) -> impl Future<Output = Results<String, Fenced>> + Send + use<'_, I>
     where
@@ -68,36 +61,8 @@ impl Admin {
     }
 
     async fn fence_each(&self, ids: Vec<String>) -> Results<String, Fenced> {
-        let client = &self.client;
-        let deadline = Call::new(client).deadline();
-        let places: Vec<_> = ids.iter().map(|id| Place::Coordinator(Kind::Transaction, id.clone())).collect();
-        let nodes = Errand::new(client).locate(&places, deadline).await;
-        let jobs = ids.into_iter().zip(nodes).enumerate().map(|(index, (id, node))| async move {
-            let coordinator = Coordinator::of_transaction(&id);
-            // A broker serves one request at a time on a connection, so the ids spread over the client's pool.
-            let call = || Call::new(client).over(client.control_links(index)).until(deadline);
-            let result = match node.and_then(|node| client.cluster().broker(node)) {
-                Err(error) if error.class() != ErrorClass::Retriable || error.kind() == ErrorKind::Timeout => {
-                    Err(error)
-                }
-                found => {
-                    found.into_iter().for_each(|address| coordinator.remember(address));
-                    with_fencing_timeout(|timeout| fence(call(), &coordinator, timeout)).await
-                }
-            };
-            let result = result.map_err(|error| error.during(format!("fence transactional id {id:?}")));
-            (id, result)
-        });
-        Results::new(side_by_side(WIDTH, jobs.collect()).await)
+        let fenced = |identity: Identity| Fenced { producer_id: identity.id, producer_epoch: identity.epoch };
+        let results = request::fence(&self.client, &ids).await.into_iter().map(|result| result.map(fenced));
+        Results::new(ids.into_iter().zip(results).collect())
     }
-}
-
-async fn fence(call: Call<'_>, coordinator: &Coordinator, timeout: Duration) -> Result<Fenced> {
-    let request = InitProducerIdRequest::default()
-        .transactional_id(Some(coordinator.key().to_owned()))
-        .transaction_timeout_ms(millis(timeout));
-    let response = call.changes().ask(Route::Coordinator(coordinator), &request, |response| response.error).await?;
-    let fenced = Fenced { producer_id: response.producer_id, producer_epoch: response.producer_epoch };
-    tracing::debug!(transactional_id = ?coordinator.key(), ?fenced, "fenced the id");
-    Ok(fenced)
 }

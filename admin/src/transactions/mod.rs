@@ -4,8 +4,5 @@ mod describe;
 mod fence;
 mod list;
 
-pub(crate) use describe::Describe;
-pub use describe::{TransactionDescription, TransactionState};
 pub use fence::Fenced;
-pub(crate) use list::list;
-pub use list::{ListedTransaction, TransactionFilter, TransactionList};
+pub use list::{TransactionFilter, TransactionList};

@@ -15,13 +15,9 @@ use crate::client::{Client, Internals};
 use crate::cluster::Topic;
 use crate::error::{Compose, Error, ErrorClass, Result};
 use crate::jobs::side_by_side;
+pub use crate::request::{EARLIEST, LATEST};
 use crate::routing::{Call, Route};
 use crate::runtime::millis;
-
-/// The timestamp that asks for a partition's log start offset.
-pub const EARLIEST: i64 = -2;
-/// The timestamp that asks for a partition's last stable offset or high watermark, by the isolation level.
-pub const LATEST: i64 = -1;
 
 /// The offsets that bound a partition.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

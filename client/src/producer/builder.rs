@@ -1,6 +1,5 @@
 //! The settings of a [`Producer`], and the driver that gives it its producer id.
 
-use fencepost_protocol::messages::init_producer_id::InitProducerIdRequest;
 use snafu::Snafu;
 
 use super::Producer;
@@ -9,7 +8,7 @@ use super::options::{Acks, Options};
 use super::session::{Identity, Session};
 use crate::client::{Client, Internals};
 use crate::error::{Compose, Error, ErrorKind, Result};
-use crate::routing::{Call, Route};
+use crate::request::{Call, new_producer_id};
 
 /// The settings of a [`Producer`], from [`Producer::builder`].
 #[derive(Clone, Debug)]
@@ -77,9 +76,7 @@ impl ProducerBuilder {
 }
 
 async fn new_identity(client: Client) -> Result<Identity> {
-    let request = InitProducerIdRequest::default().transactional_id(None).transaction_timeout_ms(i32::MAX);
-    let response = Call::new(&client).ask(Route::Any, &request, |response| response.error).await;
-    let response = response.map_err(|error| error.during("get a producer id"))?;
-    tracing::debug!(producer_id = response.producer_id, "new idempotent producer");
-    Ok(Identity { id: response.producer_id, epoch: response.producer_epoch })
+    let identity = new_producer_id(&mut Call::new(&client)).await.map_err(|error| error.during("get a producer id"))?;
+    tracing::debug!(producer_id = identity.id, "new idempotent producer");
+    Ok(identity)
 }

@@ -1,19 +1,15 @@
-//! Finding the coordinator of a transactional id or a group.
+//! The cached coordinator of a transactional id or a group.
 
-use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::sync::Mutex;
 
-use fencepost_protocol::ErrorCode;
-use fencepost_protocol::messages::find_coordinator::FindCoordinatorRequest;
-
-use crate::error::{Compose, Error, ErrorClass, Result};
-use crate::network::{Address, Connection};
+use crate::network::Address;
+use crate::request::KeyType;
 use crate::runtime::lock;
 
 /// A transactional id or a group, and where its coordinator was last found.
 #[derive(Debug)]
 pub struct Coordinator {
-    key_type: i8,
+    key_type: KeyType,
     key: String,
     found: Mutex<Option<Address>>,
 }
@@ -21,12 +17,12 @@ pub struct Coordinator {
 impl Coordinator {
     /// The coordinator of a consumer group.
     pub fn of_group(group: impl Into<String>) -> Self {
-        Self { key_type: 0, key: group.into(), found: Mutex::default() }
+        Self { key_type: KeyType::Group, key: group.into(), found: Mutex::default() }
     }
 
     /// The coordinator of a transactional id.
     pub fn of_transaction(transactional_id: impl Into<String>) -> Self {
-        Self { key_type: 1, key: transactional_id.into(), found: Mutex::default() }
+        Self { key_type: KeyType::Transaction, key: transactional_id.into(), found: Mutex::default() }
     }
 
     /// The group or transactional id.
@@ -34,41 +30,22 @@ impl Coordinator {
         &self.key
     }
 
-    /// Starts from an address that was found for many keys at once.
-    pub fn remember(&self, address: Address) {
+    pub(crate) fn key_type(&self) -> KeyType {
+        self.key_type
+    }
+
+    /// Sends the next request to this address.
+    pub(crate) fn remember(&self, address: Address) {
         *lock(&self.found) = Some(address);
     }
 
-    pub(super) fn cached(&self) -> Option<Address> {
+    /// Where the next request goes, unless the coordinator has to be found first.
+    pub fn cached(&self) -> Option<Address> {
         lock(&self.found).clone()
     }
 
-    pub(super) fn forget(&self) {
+    /// Has the next request find the coordinator again.
+    pub fn forget(&self) {
         *lock(&self.found) = None;
-    }
-
-    pub(super) async fn find(&self, connection: &Arc<Connection>) -> Result<Address> {
-        let version = connection.version::<FindCoordinatorRequest>(1..=i16::MAX)?;
-        let request = FindCoordinatorRequest::default()
-            .key_type(self.key_type)
-            .key(self.key.clone())
-            .coordinator_keys(vec![self.key.clone()]);
-        let response =
-            connection.send(&request, version, Duration::ZERO).await.map_err(|error| match error.class() {
-                ErrorClass::OutcomeUnknown => error.classed(ErrorClass::Retriable),
-                _ => error,
-            })?;
-        let (code, message, host, port) = match response.coordinators.first() {
-            Some(found) => (found.error, &found.error_message, &found.host, found.port),
-            None => (response.error, &response.error_message, &response.host, response.port),
-        };
-        if !code.is_ok() {
-            return Err(Error::refused_with(code, message.as_deref()));
-        }
-        let address =
-            Address::advertised(host, port).ok_or_else(|| Error::refused(ErrorCode::COORDINATOR_NOT_AVAILABLE))?;
-        tracing::debug!(key = ?self.key, coordinator = %address, "found the coordinator");
-        *lock(&self.found) = Some(address.clone());
-        Ok(address)
     }
 }

@@ -1,12 +1,11 @@
-//! Getting a request to the right broker, again and again until a deadline.
+//! Which broker a request is for.
 
-mod call;
 mod coordinator;
 
-pub use call::Call;
 pub use coordinator::Coordinator;
 
 use crate::cluster::Topic;
+pub use crate::request::Call;
 
 /// Which broker a request is for.
 #[derive(Clone, Copy, Debug)]

@@ -4,19 +4,13 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 use std::time::Duration;
 
-use fencepost_protocol::{ErrorCode, Request};
+use fencepost_protocol::{ApiKey, ErrorCode, Request};
 use tokio::time::Instant;
 
-use super::Route;
+use super::{Deadline, Retries, Route, find_coordinator, may_have_applied};
 use crate::client::{Client, Internals};
 use crate::error::{Compose, Error, ErrorClass, ErrorKind, Result};
 use crate::network::{Address, Connection, Links, still_connecting};
-
-/// How long a retry waits for fresh metadata. The connection that fetches it may have died as silently as the call's.
-const METADATA_WAIT: Duration = Duration::from_secs(1);
-/// How many refusals for markers that are being written do not count towards a pause. Those take a few round trips,
-/// which nearby is less than a timer can measure.
-const EAGER_RETRIES: u32 = 6;
 
 /// Routes, sends and retries requests until a deadline, and remembers whether any may have taken effect unseen.
 ///
@@ -24,49 +18,46 @@ const EAGER_RETRIES: u32 = 6;
 /// been applied: then every error, a refusal included, is `OutcomeUnknown`.
 #[derive(Debug)]
 pub struct Call<'a> {
-    client: &'a Client,
-    links: &'a Links,
+    pub(super) client: &'a Client,
+    pub(super) links: &'a Links,
     started: Instant,
-    deadline: Instant,
-    versions: RangeInclusive<i16>,
+    retries: Retries<'a>,
+    /// Each API's function sets the versions that it can build.
+    pub(super) versions: RangeInclusive<i16>,
     hold: Duration,
     changes: bool,
-    failures: u32,
-    eager_retries: u32,
-    last_failure: Option<Error>,
     /// The broker being connected to, for the message of a timeout.
     dialing: Option<Address>,
     unanswered: bool,
     maybe_applied: bool,
     version: i16,
+    /// The API of the last request that was answered, and the connection that the answer came on.
+    answered: Option<(ApiKey, Arc<Connection>)>,
 }
 
 impl<'a> Call<'a> {
     /// A call with the client's timeout, over its shared connections, at the highest shared versions.
     pub fn new(client: &'a Client) -> Self {
-        let started = Instant::now();
         Self {
             client,
             links: client.control_links(0),
-            started,
-            deadline: started + client.settings().timeout,
+            started: Instant::now(),
+            retries: Retries::new(client, Deadline::of(client)),
             versions: 0..=i16::MAX,
             hold: Duration::ZERO,
             changes: false,
-            failures: 0,
-            eager_retries: 0,
-            last_failure: None,
             dialing: None,
             unanswered: false,
             maybe_applied: false,
             version: 0,
+            answered: None,
         }
     }
 
     /// Sets the deadline.
     #[must_use]
-    pub fn until(mut self, deadline: Instant) -> Self {
-        self.deadline = deadline;
+    pub fn until(mut self, deadline: impl Into<Deadline>) -> Self {
+        self.retries.deadline = deadline.into();
         self
     }
 
@@ -100,7 +91,7 @@ impl<'a> Call<'a> {
 
     /// When it gives up.
     pub fn deadline(&self) -> Instant {
-        self.deadline
+        self.retries.deadline.instant()
     }
 
     /// Whether an attempt was sent and got no reply. It may still arrive, even after a retry has succeeded.
@@ -108,7 +99,7 @@ impl<'a> Call<'a> {
         self.unanswered
     }
 
-    /// Whether an attempt went unanswered, or got an error that a broker also gives after it has begun the work.
+    /// Whether an attempt went unanswered, or got an error that [can follow a change](may_have_applied).
     pub fn maybe_applied(&self) -> bool {
         self.maybe_applied
     }
@@ -118,18 +109,32 @@ impl<'a> Call<'a> {
         self.version
     }
 
-    /// Sends the request until `code` finds no error in a reply, or one that does not pass by itself.
+    /// The broker that gave the last reply.
+    pub(super) fn answered_by(&self) -> Option<&Address> {
+        self.answered.as_ref().map(|(_, connection)| connection.address())
+    }
+
+    /// Sends the request until `code` finds no error in a reply, or one that is not retriable.
     pub async fn ask<R: Request>(
         &mut self,
         route: Route<'_>,
         request: &R,
         code: impl Fn(&R::Response) -> ErrorCode,
     ) -> Result<R::Response> {
+        self.ask_for(route, request, |response| super::unless_refused(code(&response), response)).await
+    }
+
+    /// Sends the request until `read` makes an answer of a reply, or an error that is not retriable.
+    pub async fn ask_for<R: Request, T>(
+        &mut self,
+        route: Route<'_>,
+        request: &R,
+        read: impl Fn(R::Response) -> Result<T>,
+    ) -> Result<T> {
         loop {
-            let response = self.send(route, request).await?;
-            match code(&response) {
-                ErrorCode::NONE => return Ok(response),
-                code => self.retry(route, Error::refused(code)).await?,
+            match read(self.send(route, request).await?) {
+                Ok(answer) => return Ok(answer),
+                Err(error) => self.retry(route, error).await?,
             }
         }
     }
@@ -140,33 +145,38 @@ impl<'a> Call<'a> {
             let connection = self.connection(route).await?;
             match self.send_on(&connection, request).await {
                 Ok(response) => return Ok(response),
-                Err(error) => self.retry(route, error).await?,
+                Err(error) => self.pause(route, error).await?,
             }
         }
     }
 
     /// One attempt on one connection. Pass its error to [`retry`](Self::retry).
     pub async fn send_on<R: Request>(&mut self, connection: &Arc<Connection>, request: &R) -> Result<R::Response> {
+        self.answered = None;
         self.version = connection.version::<R>(self.versions.clone())?;
         let mut pending = connection.send(request, self.version, self.hold);
-        let error = match self.client.runtime().within(self.deadline, &mut pending).await {
-            Some(Ok(response)) => return Ok(response),
+        let error = match self.client.runtime().within(self.deadline(), &mut pending).await {
+            Some(Ok(response)) => {
+                self.answered = Some((R::KEY, connection.clone()));
+                return Ok(response);
+            }
             Some(Err(error)) => error,
-            None => connection.why_unanswered(self.last_failure.clone()),
+            None => connection.why_unanswered(self.retries.last_failure.clone()),
         };
         if pending.withdraw() {
             return Err(error);
         }
-        (self.unanswered, self.maybe_applied) = (true, true);
-        let lasting = matches!(error.kind(), ErrorKind::Malformed | ErrorKind::TooLarge);
-        Err(error.classed(if lasting { ErrorClass::Fatal } else { ErrorClass::Retriable }))
+        self.unanswered = true;
+        self.maybe_applied = true;
+        let fatal = matches!(error.kind(), ErrorKind::Malformed | ErrorKind::TooLarge);
+        Err(error.classed(if fatal { ErrorClass::Fatal } else { ErrorClass::Retriable }))
     }
 
     /// An open connection to the route's broker, after as many attempts as it takes.
     pub async fn connection(&mut self, route: Route<'_>) -> Result<Arc<Connection>> {
         loop {
-            let (client, deadline) = (self.client, self.deadline);
-            match client.runtime().within(deadline, self.connect(route)).await {
+            let client = self.client;
+            match client.runtime().within(self.deadline(), self.connect(route)).await {
                 Some(Ok(connection)) => return Ok(connection),
                 Some(Err(error)) => self.pause(route, error).await?,
                 None => return Err(self.timed_out()),
@@ -174,54 +184,30 @@ impl<'a> Call<'a> {
         }
     }
 
+    /// An open connection to this address, after one attempt.
+    pub(super) async fn connection_to(&mut self, address: Address) -> Result<Arc<Connection>> {
+        let client = self.client;
+        client.runtime().within(self.deadline(), self.dial(address)).await.unwrap_or_else(|| Err(self.timed_out()))
+    }
+
     /// Takes note of a failed request and waits before the next attempt, or returns the error that ends the call.
     pub async fn retry(&mut self, route: Route<'_>, error: Error) -> Result<()> {
-        let untouched = [ErrorCode::CONCURRENT_TRANSACTIONS, ErrorCode::COORDINATOR_LOAD_IN_PROGRESS];
-        self.maybe_applied |=
-            error.class() == ErrorClass::Retriable && error.code().is_some_and(|code| !untouched.contains(&code));
+        self.note_refusal(&error);
         self.pause(route, error).await
+    }
+
+    /// Takes note of what an error in the last reply leaves open.
+    pub(super) fn note_refusal(&mut self, error: &Error) {
+        if let Some((api, _)) = &self.answered {
+            // An error without a code is a reply that could not be understood, which rules nothing out.
+            self.maybe_applied |= may_have_applied(*api, error.code().unwrap_or(ErrorCode::UNKNOWN_SERVER_ERROR));
+        }
     }
 
     /// As [`retry`](Self::retry), for a failure that certainly applied nothing.
     pub async fn pause(&mut self, route: Route<'_>, error: Error) -> Result<()> {
-        let (cluster, runtime) = (self.client.cluster(), self.client.runtime());
-        // A cluster that has never answered is far more likely a wrong address than an outage.
-        let never_reached = cluster.answering().is_none() && error.kind() != ErrorKind::Timeout;
-        if error.class() != ErrorClass::Retriable || never_reached {
-            return Err(self.classify(error));
-        }
-        tracing::debug!(%error, "will retry");
-        let reroute = !matches!(
-            error.code(),
-            Some(
-                ErrorCode::CONCURRENT_TRANSACTIONS
-                    | ErrorCode::COORDINATOR_LOAD_IN_PROGRESS
-                    | ErrorCode::UNSTABLE_OFFSET_COMMIT
-            )
-        );
-        let refresh = reroute && (error.code().is_none() || !matches!(route, Route::Coordinator(_)));
-        if let (true, Route::Coordinator(coordinator)) = (reroute, route) {
-            coordinator.forget();
-        }
-        if error.code() == Some(ErrorCode::CONCURRENT_TRANSACTIONS) && self.eager_retries < EAGER_RETRIES {
-            self.eager_retries += 1;
-        } else {
-            self.failures = self.failures.saturating_add(1);
-        }
-        self.last_failure = Some(error);
-        let pause = self.client.settings().retry_backoff.pause(self.failures, runtime.random());
-        let resume_at = Instant::now() + pause;
-        let refresh_by = self.deadline.min(Instant::now() + METADATA_WAIT.min(self.client.settings().timeout / 8));
-        if refresh && let Some(Err(error)) = runtime.within(refresh_by, cluster.refresh()).await {
-            if error.kind() == ErrorKind::Closed || error.is_locked_out() {
-                return Err(self.classify(error));
-            }
-            self.last_failure = Some(error);
-        }
-        if !pause.is_zero() {
-            runtime.sleep_until(resume_at.min(self.deadline)).await;
-        }
-        if Instant::now() >= self.deadline { Err(self.timed_out()) } else { Ok(()) }
+        let paused = self.retries.pause_on(route, error).await;
+        paused.map_err(|error| self.classify(error))
     }
 
     async fn connect(&mut self, route: Route<'_>) -> Result<Arc<Connection>> {
@@ -243,7 +229,10 @@ impl<'a> Call<'a> {
             }
             Route::Coordinator(coordinator) => match coordinator.cached() {
                 Some(address) => address,
-                None => coordinator.find(&self.dial(any).await?).await?,
+                None => {
+                    let connection = self.dial(any).await?;
+                    find_coordinator(self.nested(), &connection, coordinator).await?
+                }
             },
         };
         self.dial(address).await
@@ -256,11 +245,17 @@ impl<'a> Call<'a> {
         connection
     }
 
+    /// A call with the same deadline and connections, for a lookup whose failures say nothing of this call's requests.
+    pub(super) fn nested(&self) -> Self {
+        let mut nested = Self::new(self.client).over(self.links).until(self.retries.deadline);
+        nested.retries.last_failure.clone_from(&self.retries.last_failure);
+        nested
+    }
+
     /// The error of a call whose deadline has passed.
     pub fn timed_out(&self) -> Error {
         let dialing = self.dialing.clone().map(still_connecting);
-        let allowed = self.deadline.saturating_duration_since(self.started);
-        self.classify(Error::timed_out(allowed, self.last_failure.clone().or(dialing)))
+        self.classify(self.retries.deadline.timed_out(self.retries.last_failure.clone().or(dialing)))
     }
 
     fn classify(&self, error: Error) -> Error {
