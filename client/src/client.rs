@@ -92,7 +92,7 @@ impl Client {
         if self.cluster().answering().is_none() {
             self.refresh().await?;
         }
-        Ok(self.cluster().id().unwrap_or_default())
+        Ok(self.0.network.cluster_id.get().unwrap_or_default().to_owned())
     }
 
     /// Fetches the brokers and the topics in use now, which otherwise happens after an error and every five minutes.

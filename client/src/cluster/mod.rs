@@ -1,14 +1,16 @@
 //! What the client knows of the cluster: its brokers, and the topics in use.
 
 mod refresher;
+mod snapshot;
+mod survey;
 mod topic;
+mod view;
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use fencepost_protocol::messages::metadata::MetadataResponse;
 use snafu::Snafu;
 use tokio::sync::Notify;
 use tokio::time::Instant;
@@ -16,7 +18,8 @@ use tokio::time::Instant;
 pub(crate) use topic::Leader;
 pub use topic::Topic;
 
-use crate::error::{Compose, Error, ErrorClass, ErrorKind, Result};
+use self::view::View;
+use crate::error::{Compose, Error, ErrorKind, Result};
 use crate::network::{Address, Network};
 use crate::runtime::lock;
 use crate::watch;
@@ -35,23 +38,6 @@ pub struct Cluster {
     rounds: watch::Receiver<Round>,
 }
 
-#[derive(Debug, Default)]
-struct View {
-    id: Option<String>,
-    brokers: BTreeMap<i32, Address>,
-    controller: i32,
-    /// The broker that gave the last reply. It is the one to ask when any will do.
-    answering: Option<Address>,
-    /// Each topic, and when it was last seen in use.
-    topics: BTreeMap<Arc<str>, (Topic, Instant)>,
-    free_indexes: Vec<usize>,
-    /// Whether a topic has been added since the last round started.
-    has_new_topic: bool,
-    /// The numbers of the last round that started, and of the last that somebody wants.
-    started: u64,
-    wanted: u64,
-}
-
 /// One finished attempt to refresh the view.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Round {
@@ -68,10 +54,6 @@ impl Round {
 
 #[derive(Debug, Snafu)]
 enum Stray {
-    #[snafu(display("{address} belongs to cluster {theirs:?}, and this client to {ours:?}"))]
-    OtherCluster { address: Address, theirs: String, ours: String },
-    #[snafu(display("{address} knows of no live broker yet"))]
-    NoBrokers { address: Address },
     #[snafu(display("broker {node} is not among the cluster's live brokers"))]
     UnknownBroker { node: i32 },
     #[snafu(display("{name:?} is not a topic name: a name has 1 to 249 ASCII letters, digits, '.', '_' and '-'"))]
@@ -85,7 +67,8 @@ impl Cluster {
         let (publish, rounds) = watch::channel(Round::default());
         let identity = CLIENTS.fetch_add(1, Ordering::Relaxed);
         let grace = if network.settings.auto_create_topics { CREATION_GRACE } else { MISSING_GRACE };
-        let cluster = Arc::new(Self { identity, grace, view: Mutex::default(), wake: Notify::new(), rounds });
+        let view = Mutex::new(View::new(network.settings.bootstrap.len()));
+        let cluster = Arc::new(Self { identity, grace, view, wake: Notify::new(), rounds });
         let refresher = refresher::run(network.clone(), cluster.clone(), publish);
         let span = tracing::info_span!(parent: None, "metadata", client = network.settings.client_id);
         network.runtime.spawn(span, async move {
@@ -103,11 +86,6 @@ impl Cluster {
         topic.owner() == self.identity
     }
 
-    /// The cluster's id, once a broker has given it.
-    pub(crate) fn id(&self) -> Option<String> {
-        lock(&self.view).id.clone()
-    }
-
     /// The live brokers, as last seen.
     pub fn brokers(&self) -> BTreeMap<i32, Address> {
         lock(&self.view).brokers.clone()
@@ -117,6 +95,11 @@ impl Cluster {
     pub fn broker(&self, node: i32) -> Result<Address> {
         let unknown = || Error::new(ErrorKind::Connect, Stray::UnknownBroker { node });
         lock(&self.view).brokers.get(&node).cloned().ok_or_else(unknown)
+    }
+
+    /// Whether the address was a live broker's and no longer is. A deposed broker may well still answer there.
+    pub fn has_dropped(&self, address: &Address) -> bool {
+        lock(&self.view).dropped.contains(address)
     }
 
     /// A partition's leader and its address. The error is `Retriable` while another refresh may find one.
@@ -131,7 +114,7 @@ impl Cluster {
         self.broker(node)
     }
 
-    /// The broker that answered last, or `None` before the first contact.
+    /// The broker whose metadata was adopted last, or `None` before the first contact.
     pub(crate) fn answering(&self) -> Option<Address> {
         lock(&self.view).answering.clone()
     }
@@ -178,69 +161,5 @@ impl Cluster {
     /// Why the last round failed, if it did.
     pub(crate) fn failure(&self) -> Option<Error> {
         self.rounds.borrow().failure.clone()
-    }
-}
-
-impl View {
-    /// Forgets the topics that nobody has held or asked for within `max_idle`.
-    fn expire_topics(&mut self, now: Instant, max_idle: Duration) {
-        self.topics.retain(|_, (topic, used)| {
-            if topic.is_held_elsewhere() {
-                *used = now;
-            }
-            let keep = now.saturating_duration_since(*used) <= max_idle;
-            if !keep {
-                self.free_indexes.push(topic.index());
-            }
-            keep
-        });
-    }
-
-    fn adopt(&mut self, reply: &MetadataResponse, address: &Address, now: Instant) -> Result<()> {
-        if let (Some(ours), Some(theirs)) = (&self.id, &reply.cluster_id)
-            && ours != theirs
-        {
-            let stray = Stray::OtherCluster { address: address.clone(), theirs: theirs.clone(), ours: ours.clone() };
-            return Err(Error::new(ErrorKind::Connect, stray));
-        }
-        if !reply.error.is_ok() {
-            return Err(Error::refused(reply.error).classed(ErrorClass::Retriable));
-        }
-        let brokers = reply.brokers.iter();
-        let brokers: BTreeMap<_, _> = brokers
-            .filter_map(|broker| Some((broker.node_id, Address::advertised(&broker.host, broker.port)?)))
-            .collect();
-        if brokers.is_empty() {
-            return Err(Error::new(ErrorKind::Connect, Stray::NoBrokers { address: address.clone() }));
-        }
-        self.id = self.id.take().or_else(|| reply.cluster_id.clone());
-        if brokers != self.brokers {
-            let listed: Vec<_> = brokers.iter().map(|(id, address)| format!("{id}={address}")).collect();
-            tracing::info!(cluster = self.id, brokers = listed.join(" "), "the cluster's live brokers");
-        }
-        (self.brokers, self.controller, self.answering) = (brokers, reply.controller_id, Some(address.clone()));
-        for described in &reply.topics {
-            if let Some((topic, _)) = described.name.as_deref().and_then(|name| self.topics.get(name)) {
-                topic.update(described, now);
-            }
-        }
-        Ok(())
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn only_topics_that_nobody_holds_or_asks_for_expire() {
-        let (mut view, start, limit) = (View::default(), Instant::now(), Duration::from_secs(300));
-        let held = Topic::new("held".into(), 0, 0, MISSING_GRACE);
-        view.topics.insert("held".into(), (held.clone(), start));
-        view.topics.insert("unused".into(), (Topic::new("unused".into(), 0, 1, MISSING_GRACE), start));
-        view.topics.insert("recent".into(), (Topic::new("recent".into(), 0, 2, MISSING_GRACE), start + limit));
-        view.expire_topics(start + limit * 2, limit);
-        assert_eq!(view.topics.keys().map(|name| &**name).collect::<Vec<_>>(), ["held", "recent"]);
-        assert_eq!(view.free_indexes, [1]);
     }
 }

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicI32, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use fencepost_protocol::messages::metadata::MetadataResponseTopic;
+use fencepost_protocol::messages::metadata::{MetadataResponsePartition, MetadataResponseTopic};
 use fencepost_protocol::{ErrorCode, Uuid};
 use snafu::Snafu;
 use tokio::time::Instant;
@@ -157,6 +157,16 @@ impl Topic {
         }
     }
 
+    /// Whether the reply is about this very topic, and gives a partition a lower leader epoch than is known.
+    pub(super) fn is_ahead_of(&self, reply: &MetadataResponseTopic) -> bool {
+        let layout = lock(&self.0.layout);
+        let is_lower = |partition: &MetadataResponsePartition| {
+            let known = usize::try_from(partition.partition_index).ok().and_then(|index| layout.leaders.get(index));
+            known.is_some_and(|(_, epoch)| (0..*epoch).contains(&partition.leader_epoch))
+        };
+        !layout.id.is_zero() && layout.id == reply.topic_id && reply.partitions.iter().any(is_lower)
+    }
+
     pub(super) fn update(&self, reply: &MetadataResponseTopic, now: Instant) {
         let mut layout = lock(&self.0.layout);
         layout.update(reply, now);
@@ -203,8 +213,6 @@ impl fmt::Debug for Topic {
 
 #[cfg(test)]
 mod tests {
-    use fencepost_protocol::messages::metadata::MetadataResponsePartition;
-
     use super::*;
     use crate::cluster::MISSING_GRACE;
 

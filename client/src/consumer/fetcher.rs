@@ -4,15 +4,16 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use fencepost_protocol::ErrorCode;
 use tokio::time::Instant;
 
 use super::handle::Shared;
-use super::leader::attempt;
+use super::leader::{Target, attempt};
 use super::session::Session;
 use super::state::{Lane, Order};
 use super::{committed, epochs, fetch, watermarks};
 use crate::client::Internals;
-use crate::error::Result;
+use crate::error::{Compose, Error, Result};
 use crate::jobs::Jobs;
 use crate::network::Links;
 use crate::runtime::{alarm, lock, millis};
@@ -87,7 +88,8 @@ impl Fetcher {
                 lock(state).validated(&order, answers, Instant::now(), random);
             }
             Lane::Poll | Lane::CatchUp => {
-                let answers = self.fetch(&order).await;
+                let mut answers = self.fetch(&order).await;
+                self.confirm_out_of_range(targets, &mut answers).await;
                 self.refresh_after_failure(&answers);
                 lock(state).fetched(&order, answers, Instant::now(), random);
             }
@@ -124,6 +126,25 @@ impl Fetcher {
             lock(&self.sessions).insert(order.node, session);
         }
         answers
+    }
+
+    /// Lets OFFSET_OUT_OF_RANGE stand only if fresh metadata names the same leader. A deposed leader gives that answer
+    /// for every offset that its successor has written, and a reset would then repeat or skip records.
+    async fn confirm_out_of_range(&self, targets: &[Target], answers: &mut [Result<fetch::Fetched>]) {
+        let is_out_of_range = |answer: &Result<_>| {
+            answer.as_ref().is_err_and(|error: &Error| error.code() == Some(ErrorCode::OFFSET_OUT_OF_RANGE))
+        };
+        if !answers.iter().any(is_out_of_range) {
+            return;
+        }
+        let refreshed = self.shared.client.cluster().refresh().await;
+        for (target, answer) in targets.iter().zip(answers).filter(|(_, answer)| is_out_of_range(answer)) {
+            match refreshed.clone().and_then(|()| target.topic.leader(target.partition)) {
+                Ok(leader) if leader == target.leader => {}
+                Ok(_) => *answer = Err(Error::refused(ErrorCode::FENCED_LEADER_EPOCH)),
+                Err(error) => *answer = Err(error),
+            }
+        }
     }
 
     fn refresh_after_failure<T>(&self, answers: &[Result<T>]) {

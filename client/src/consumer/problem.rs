@@ -38,6 +38,11 @@ pub(super) enum Problem {
          `on_out_of_range`"
     ))]
     Recreated,
+    #[snafu(display(
+        "the offset was stored in leader epoch {stored}, and the brokers that answer know only epoch {known}; they may \
+         have lost their controller, or else the offset is from another topic of this name, and takes a seek"
+    ))]
+    MetadataBehind { stored: i32, known: i32 },
     #[snafu(display("the broker's reply leaves the partition out"))]
     LeftOut,
     #[snafu(display("the batch there is damaged: it claims more bytes than the broker has of it"))]
@@ -67,7 +72,9 @@ impl From<Problem> for Error {
             | Problem::EmptyGroup => ErrorKind::InvalidInput,
             Problem::GroupInUse | Problem::Lost => ErrorKind::Broker,
             Problem::OutOfRange | Problem::Recreated | Problem::Truncated { .. } => ErrorKind::OffsetOutOfRange,
-            Problem::LeftOut => return Error::new(ErrorKind::Broker, problem).classed(ErrorClass::Retriable),
+            Problem::LeftOut | Problem::MetadataBehind { .. } => {
+                return Error::new(ErrorKind::Broker, problem).classed(ErrorClass::Retriable);
+            }
             Problem::Fragment | Problem::Disorder { .. } => ErrorKind::Malformed,
             Problem::OverLimit { .. } => ErrorKind::TooLarge,
             Problem::Unreadable { source } | Problem::Skippable { source, .. } => match source {

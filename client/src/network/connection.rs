@@ -3,8 +3,8 @@
 use std::fmt;
 use std::ops::RangeInclusive;
 use std::pin::Pin;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicI32, Ordering};
+use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
@@ -15,8 +15,9 @@ use tokio::sync::{mpsc, oneshot};
 use super::driver::{Completion, Driver, Ticket, Waiter};
 use super::fault::Fault;
 use super::line::{Line, Versions};
-use super::{Address, Network, handshake};
+use super::{Address, Network};
 use crate::error::{Compose, Error, ErrorClass, Result};
+use crate::runtime::lock;
 use crate::security::Session;
 
 /// One pipelined connection. Requests are written in the order of the calls, and dropping the last handle closes it.
@@ -26,16 +27,41 @@ pub struct Connection {
     queue: mpsc::UnboundedSender<(Frame, Waiter)>,
     correlation_id: AtomicI32,
     versions: Versions,
-    _held: oneshot::Sender<()>,
+    first_features_epoch: i64,
+    /// Ends the task: with this fault, or with none when it is dropped.
+    close: Mutex<Option<oneshot::Sender<Fault>>>,
 }
 
 impl Connection {
     pub(super) fn over(line: Line, session: Option<Session>) -> Arc<Self> {
         let (queue, requests) = mpsc::unbounded_channel();
-        let (held, abandoned) = oneshot::channel();
-        let (network, address, versions) = (line.network.clone(), line.address.clone(), line.versions.clone());
-        network.runtime.spawn(network.span(&address), Driver::new(&line, session, requests).run(line, abandoned));
-        Arc::new(Self { network, address, queue, correlation_id: AtomicI32::new(0), versions, _held: held })
+        let (close, closed) = oneshot::channel();
+        let connection = Arc::new(Self {
+            network: line.network.clone(),
+            address: line.address.clone(),
+            queue,
+            correlation_id: AtomicI32::new(0),
+            versions: line.versions.clone(),
+            first_features_epoch: line.features_epoch,
+            close: Mutex::new(Some(close)),
+        });
+        let network = &connection.network;
+        network.register(&connection);
+        let driver = Driver::new(&line, session, requests);
+        network.runtime.spawn(network.span(&connection.address), driver.run(line, closed));
+        connection
+    }
+
+    /// Closes it, because its broker is no longer among the cluster's live ones.
+    pub(super) fn close_as_dropped(&self) {
+        if let Some(close) = lock(&self.close).take() {
+            drop(close.send(Fault::Dropped { address: self.address.clone() }));
+        }
+    }
+
+    /// The `FinalizedFeaturesEpoch` that the broker gave when the connection was made, or -1.
+    pub(crate) fn first_features_epoch(&self) -> i64 {
+        self.first_features_epoch
     }
 
     /// Where it leads.
@@ -56,11 +82,6 @@ impl Connection {
         }
         // An attempt that the deadline merely cut short says less than the refusals before it.
         earlier_failure.unwrap_or_else(|| Fault::Waiting { address }.into())
-    }
-
-    /// Why the broker closed it on its first request, if a missing login is the reason. It dials once more to ask.
-    pub(crate) async fn why_turned_away(&self) -> Option<Error> {
-        handshake::why_turned_away(&self.network, &self.address).await
     }
 
     /// The highest version of `R` in `wanted` that both sides speak.

@@ -11,7 +11,7 @@ use std::time::Duration;
 use bytes::{Buf, Bytes};
 use fencepost_protocol::frame::Frame;
 use fencepost_protocol::{ApiKey, DecodeError};
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, oneshot};
 use tokio::time::{Instant, sleep_until};
 
 use super::fault::Fault;
@@ -88,12 +88,12 @@ impl Driver {
         Self { network, address, queue, next: None, writing: None, waiters, since: Instant::now(), session, meter }
     }
 
-    /// Serves the connection until it fails, idles out or `abandoned` ends, and then fails whoever still waits.
-    pub(super) async fn run(mut self, line: Line, abandoned: impl Future) {
+    /// Serves the connection until it fails, idles out or is `closed`, and then fails whoever still waits.
+    pub(super) async fn run(mut self, line: Line, closed: oneshot::Receiver<Fault>) {
         let failure = tokio::select! {
             biased;
             failure = self.serve(line) => failure,
-            _ = abandoned => None,
+            fault = closed => fault.ok().map(Error::from),
         };
         self.queue.close();
         self.note_end(failure.as_ref());

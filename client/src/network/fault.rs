@@ -31,6 +31,8 @@ pub(super) enum Fault {
     Throttled { address: Address },
     #[snafu(display("the connection to {address} was closed"))]
     Retired { address: Address },
+    #[snafu(display("closed the connection to {address}, which is no longer among the cluster's live brokers"))]
+    Dropped { address: Address },
     #[snafu(display("{address} is not a Kafka listener: it answered in {protocol}"))]
     Foreign { address: Address, protocol: &'static str },
     #[snafu(display(
@@ -74,7 +76,7 @@ impl Fault {
             Fault::Encrypted { .. } => ErrorKind::Tls,
             Fault::Resolve { .. } => ErrorKind::Resolve,
             Fault::Connect { .. } | Fault::Connecting { .. } => ErrorKind::Connect,
-            Fault::Lost { .. } | Fault::Retired { .. } => ErrorKind::Disconnected,
+            Fault::Lost { .. } | Fault::Retired { .. } | Fault::Dropped { .. } => ErrorKind::Disconnected,
             Fault::Silent { .. } | Fault::Waiting { .. } | Fault::Throttled { .. } => ErrorKind::Timeout,
             Fault::Oversized { .. } => ErrorKind::TooLarge,
             Fault::Foreign { .. } | Fault::Unasked { .. } | Fault::Decode { .. } => ErrorKind::Malformed,

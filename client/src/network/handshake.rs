@@ -1,4 +1,5 @@
-//! From a fresh socket to a connection that is encrypted, knows the broker's versions, and is logged in.
+//! From a fresh socket to a connection that is encrypted, knows the broker's versions, is logged in, and is known to
+//! lead to the client's cluster.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -7,9 +8,10 @@ use fencepost_protocol::messages::api_versions::ApiVersionsRequest;
 use fencepost_protocol::{ApiKey, ErrorCode};
 
 use super::fault::Fault;
+use super::identity::identify;
 use super::line::{Line, Versions};
 use super::{Address, Connection, Network};
-use crate::error::{Compose, Error, ErrorClass, Result};
+use crate::error::{Compose, Error, ErrorClass, ErrorKind, Result};
 use crate::security::explain_missing_login;
 
 /// Later versions name the cluster and node that the client expects, which a first contact cannot know.
@@ -22,12 +24,19 @@ pub(super) async fn open(network: &Arc<Network>, address: &Address) -> Result<Ar
         None => None,
     };
     network.connected.store(true, Ordering::Relaxed);
+    match identify(&mut line).await {
+        Ok(()) => {}
+        Err(error) if error.kind() == ErrorKind::Disconnected && network.cluster_id.get().is_none() => {
+            return Err(why_turned_away(network, address).await.unwrap_or(error));
+        }
+        Err(error) => return Err(error),
+    }
     tracing::debug!(tls = network.security.tls.is_some(), "connected");
     Ok(Connection::over(line, session))
 }
 
 /// Asks a broker that hung up on a client without SASL whether it wants a login.
-pub(super) async fn why_turned_away(network: &Arc<Network>, address: &Address) -> Option<Error> {
+async fn why_turned_away(network: &Arc<Network>, address: &Address) -> Option<Error> {
     if network.security.sasl.is_some() {
         return None;
     }
@@ -56,6 +65,7 @@ async fn negotiate(line: &mut Line) -> Result<()> {
             let ranges =
                 response.api_keys.iter().map(|api| (ApiKey::new(api.api_key), api.min_version..=api.max_version));
             line.versions = Versions(Arc::new(ranges.collect()));
+            line.features_epoch = response.finalized_features_epoch;
             return Ok(());
         }
         let theirs = response.api_keys.iter().find(|api| api.api_key == ApiKey::API_VERSIONS.code());

@@ -38,6 +38,8 @@ pub(crate) struct Line {
     pub(super) network: Arc<Network>,
     pub(super) address: Address,
     pub(super) versions: Versions,
+    /// The `FinalizedFeaturesEpoch` of the handshake, or -1.
+    pub(super) features_epoch: i64,
     pub(super) reader: FrameReader<ReadHalf<Stream>>,
     pub(super) writer: WriteHalf<Stream>,
     /// It counts down, away from the ids of pipelined requests.
@@ -51,6 +53,7 @@ impl Line {
             network: network.clone(),
             address: address.clone(),
             versions: Versions::default(),
+            features_epoch: -1,
             reader: FrameReader::new(read, address.clone(), network.settings.max_reply_bytes),
             writer,
             correlation_id: 0,

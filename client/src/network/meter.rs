@@ -25,6 +25,16 @@ impl Meters {
         meters.entry(address.clone()).or_default().clone()
     }
 
+    /// How many requests have been sent to all addresses.
+    pub(crate) fn requests(&self) -> u64 {
+        lock(&self.0).values().map(|meter| lock(meter).requests).sum()
+    }
+
+    /// Whether a request waits for its reply, or was sent since [`requests`](Self::requests) returned this count.
+    pub(crate) fn is_busy_since(&self, requests: u64) -> bool {
+        self.requests() != requests || lock(&self.0).values().any(|meter| lock(meter).in_flight > 0)
+    }
+
     pub(crate) fn read(&self, brokers: &BTreeMap<i32, Address>) -> Vec<BrokerMetrics> {
         let ids: BTreeMap<_, _> = brokers.iter().map(|(id, address)| (address, *id)).collect();
         let read = |(address, meter): (&Address, &Meter)| BrokerMetrics {

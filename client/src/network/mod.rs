@@ -10,6 +10,7 @@ mod dial;
 mod driver;
 mod fault;
 mod handshake;
+mod identity;
 mod line;
 mod link;
 mod meter;
@@ -17,7 +18,7 @@ mod reader;
 
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use tokio::time::Instant;
@@ -28,10 +29,12 @@ pub use connection::{Connection, Pending};
 pub(crate) use dial::{Dialer, Stream};
 pub(crate) use driver::Ticket;
 pub(crate) use fault::still_connecting;
+pub(crate) use identity::WrongCluster;
 pub(crate) use line::Line;
 pub use link::{Link, Links};
 pub use reader::read_frames;
 
+use self::identity::ClusterId;
 use self::meter::Meters;
 use crate::failures::Reporter;
 use crate::runtime::{Runtime, lock};
@@ -49,21 +52,47 @@ pub(crate) struct Network {
     pub(crate) security: Security,
     pub(crate) meters: Meters,
     pub(crate) reporter: Reporter,
+    pub(crate) cluster_id: ClusterId,
     dialer: Dialer,
     connected: AtomicBool,
+    connections: Mutex<Vec<Weak<Connection>>>,
     /// Until when each broker has asked us not to send.
     throttles: Mutex<BTreeMap<Address, Instant>>,
 }
 
 impl Network {
     pub(crate) fn new(settings: Settings, security: Security, runtime: Runtime, dialer: Dialer) -> Arc<Self> {
-        let (meters, connected, throttles) = Default::default();
-        Arc::new(Self { settings, runtime, security, meters, reporter: Reporter::new(), dialer, connected, throttles })
+        Arc::new(Self {
+            settings,
+            runtime,
+            security,
+            meters: Meters::default(),
+            reporter: Reporter::new(),
+            cluster_id: ClusterId::default(),
+            dialer,
+            connected: AtomicBool::new(false),
+            connections: Mutex::default(),
+            throttles: Mutex::default(),
+        })
     }
 
     /// Whether any connection has got through TLS and the login, which shows that the settings can work.
     pub(crate) fn has_connected(&self) -> bool {
         self.connected.load(Ordering::Relaxed)
+    }
+
+    /// Fails the requests that wait at a broker that has left the cluster, so that they are routed again.
+    pub(crate) fn close_connections_to(&self, address: &Address) {
+        let connections: Vec<_> = lock(&self.connections).iter().filter_map(Weak::upgrade).collect();
+        for connection in connections.iter().filter(|connection| connection.address() == address) {
+            connection.close_as_dropped();
+        }
+    }
+
+    fn register(&self, connection: &Arc<Connection>) {
+        let mut connections = lock(&self.connections);
+        connections.retain(|known| known.strong_count() > 0);
+        connections.push(Arc::downgrade(connection));
     }
 
     /// The span of the tasks that make and serve a connection.

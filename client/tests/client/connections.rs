@@ -172,7 +172,7 @@ async fn a_request_dropped_half_written_is_finished_and_the_next_gets_its_own_re
     stub.read_normally();
     let response = client.call(&MetadataRequest::default().topics(None)).await.unwrap();
     assert_eq!(response.topics[0].name.as_deref(), Some("orders"));
-    assert_eq!(connections_of::<ProduceRequest>(&stub), connections_of::<MetadataRequest>(&stub)[1..]);
+    assert_eq!(connections_of::<ProduceRequest>(&stub), [connections_of::<MetadataRequest>(&stub).pop().unwrap()]);
 }
 
 #[tokio::test]

@@ -2,9 +2,11 @@
 
 mod connections;
 mod consumer;
+mod deposed;
 mod group;
 mod metadata;
 mod metrics;
+mod other_cluster;
 mod producer;
 mod security;
 mod traffic;

@@ -44,7 +44,9 @@ async fn a_resent_batch_counts_once_and_the_brokers_counts_match_the_wire() {
 
     client.refresh().await.unwrap();
     let broker = only_broker(&client);
-    let requests = proxy.seen_keys().into_iter().filter(|key| *key != ApiKey::API_VERSIONS).count() as u64;
+    // The handshake is not counted: ApiVersions, and the Metadata that asks for the cluster id.
+    let after_versions = proxy.seen_keys().into_iter().filter(|key| *key != ApiKey::API_VERSIONS).count();
+    let requests = (after_versions - proxy.connections()) as u64;
     assert_eq!((broker.requests, broker.request_latency.count(), broker.in_flight), (requests, requests - 1, 0));
     assert_eq!((broker.connects, broker.connections), (proxy.connections() as u64, broker.connects - 1));
     assert_eq!((broker.disconnects, broker.timeouts, broker.broker_id), (1, 0, Some(1)));

@@ -126,6 +126,7 @@ impl State {
         let partition = &mut self.partitions[slot];
         (partition.position, partition.epoch, partition.topic_id) = (to, NO_EPOCH, Uuid::ZERO);
         (partition.origin, partition.awaits_committed) = (None, false);
+        partition.stored_epoch = NO_EPOCH;
         self.rewind(slot);
     }
 

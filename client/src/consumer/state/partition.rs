@@ -25,6 +25,8 @@ pub(in crate::consumer) struct Partition {
     pub(super) cursor_epoch: i32,
     /// The leader epoch in which the log was found to lead up to the cursor.
     pub(super) validated_in: i32,
+    /// The leader epoch that came with a stored position, until the metadata is known to have reached it.
+    pub(super) stored_epoch: i32,
     /// The position holds only if the group turns out to have no offset.
     pub(super) awaits_committed: bool,
     /// The first offset fetched since the partition was assigned or sought.
@@ -83,6 +85,7 @@ impl Partition {
             epoch,
             cursor_epoch: epoch,
             validated_in: NO_EPOCH,
+            stored_epoch: epoch,
             awaits_committed: false,
             origin: None,
             mark: None,

@@ -11,7 +11,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use tokio::time::Instant;
 
-use super::partition::Phase;
+use super::partition::{NO_EPOCH, Phase};
 use super::{Claim, State};
 use crate::consumer::assignment::Start;
 use crate::consumer::leader::Target;
@@ -53,7 +53,7 @@ pub(in crate::consumer) struct Plan {
     pub(in crate::consumer) orders: Vec<Order>,
     /// When to plan again, if nothing happens before.
     pub(in crate::consumer) wake_at: Option<Instant>,
-    /// A leader is missing from the metadata.
+    /// A leader is missing from the metadata, or the metadata is behind.
     pub(in crate::consumer) refresh: bool,
 }
 
@@ -98,6 +98,14 @@ impl State {
                     self.halt(slot, Problem::Recreated.into());
                     continue;
                 }
+                // The offset was read from a later leader than the metadata knows (KIP-320). The earlier one would call
+                // it out of range, or serve other records at it.
+                Start::Offset(_) if (0..partition.stored_epoch).contains(&leader.epoch) => {
+                    let behind = Problem::MetadataBehind { stored: partition.stored_epoch, known: leader.epoch };
+                    self.fail(slot, behind.into(), now, now, random);
+                    plan.refresh = true;
+                    continue;
+                }
                 Start::Offset(offset) if partition.needs_validation(leader.epoch) => {
                     (leader.node, Lane::Validate, offset)
                 }
@@ -124,6 +132,7 @@ impl State {
                 let partition = &mut self.partitions[slot];
                 (partition.phase, partition.topic_id) = (Phase::Asked, leader.topic_id);
                 partition.origin = partition.origin.or(partition.offset());
+                partition.stored_epoch = NO_EPOCH;
                 let (until, epoch) = (partition.until, partition.cursor_epoch);
                 order.targets.push(Target {
                     until,

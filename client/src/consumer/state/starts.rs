@@ -38,6 +38,7 @@ impl State {
             partition.awaits_committed = false;
             if let Some(committed) = committed {
                 partition.place(committed.next_offset(), committed.leader_epoch().unwrap_or(NO_EPOCH));
+                partition.stored_epoch = partition.epoch;
             }
         });
     }
