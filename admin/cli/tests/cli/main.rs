@@ -7,6 +7,7 @@ mod embedded;
 mod ending;
 mod everywhere;
 mod fence;
+mod kafka_failures;
 mod looking;
 mod pipeline;
 mod produce_and_consume;

@@ -11,7 +11,7 @@ use tokio::process::{Child, Command};
 /// A finished run.
 #[derive(Debug)]
 pub(crate) struct Ran {
-    code: Option<i32>,
+    pub(crate) code: Option<i32>,
     pub(crate) stdout: String,
     pub(crate) stderr: String,
 }

@@ -22,7 +22,9 @@ impl Cluster {
         TopicBuilder { cluster: self, partitions, topic }
     }
 
-    /// Makes a topic with one partition for each list of nodes, whose first is the leader. One replica in sync is enough.
+    /// Makes a topic with one partition for each list of nodes, whose first is the leader.
+    ///
+    /// Kafka wants the lists equally long. The topic takes writes with one replica in sync.
     pub async fn topic_on(&self, replicas: &[&[i32]]) -> String {
         self.topic_with(replicas.len() as i32).assign(replicas).set("min.insync.replicas", 1).create().await
     }
