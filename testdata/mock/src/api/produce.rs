@@ -81,6 +81,10 @@ fn write(request: &ProduceRequest, cluster: &mut Cluster, call: &Call) -> Produc
                     answer.current_leader.leader_id = partition.leader.unwrap_or(-1);
                     answer.current_leader.leader_epoch = partition.leader_epoch;
                 }
+                // The leader has appended the batch to its own log, and has waited in vain for the followers.
+                (_, Some(partition)) if error == ErrorCode::REQUEST_TIMED_OUT && cluster.is_deposed(call.node) => {
+                    answer.base_offset = partition.log.end();
+                }
                 _ => {}
             }
             answer.error(error).error_message(message)

@@ -166,7 +166,7 @@ impl Groups {
     }
 
     /// Drops the offsets of groups without members that have outlived their own retention, or else `retention`. One that
-    /// a transaction is about to replace is kept.
+    /// a transaction is about to replace is kept. A group that is left with nothing goes too.
     pub(crate) fn expire_offsets(&mut self, now: Millis, retention: Millis, budget: &mut Budget) {
         for (id, group) in &mut self.by_id {
             if !group.membership.is_empty() {
@@ -182,6 +182,13 @@ impl Groups {
                 kept
             });
         }
+        self.by_id.retain(|id, group| {
+            let has_pending = self.pending.values().flat_map(BTreeMap::keys).any(|(pending, _)| pending == id);
+            let has_members = !group.membership.is_empty() || group.membership.deadline().is_some();
+            let kept = has_members || has_pending || !group.offsets.is_empty();
+            budget.refund(if kept { 0 } else { id.len() + Budget::ENTRY + group.membership.size() });
+            kept
+        });
     }
 
     pub(crate) fn forget_topic(&mut self, topic: &str, budget: &mut Budget) {

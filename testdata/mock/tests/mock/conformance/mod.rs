@@ -4,6 +4,7 @@ mod admin;
 mod classic;
 mod consumer;
 mod coordinator;
+mod failures;
 mod last_epoch;
 mod offsets;
 mod probe;
@@ -60,7 +61,11 @@ async fn differences(kafka: &Cluster, mock: BrokerBuilder, case: impl AsyncFn(&m
         case(&mut probe).await;
         lists.push(probe.into_answers());
     }
-    let (theirs, ours) = (&lists[0], &lists[1]);
+    compare(&lists[0], &lists[1])
+}
+
+/// Lists the answers of Kafka that the embedded broker gives otherwise.
+fn compare(theirs: &[String], ours: &[String]) -> String {
     assert!(!theirs.is_empty(), "the case wrote nothing down");
     assert_eq!(theirs.len(), ours.len(), "Kafka: {theirs:#?}\nembedded: {ours:#?}");
     // For `--nocapture`, which then shows what Kafka does.

@@ -10,7 +10,13 @@ use fencepost_protocol::messages::txn_offset_commit::*;
 use super::{Probe, alone, conform};
 use crate::requests::Writer;
 
-fn commit(group: &str, topic: &str, partition: i32, offset: i64, metadata: Option<String>) -> OffsetCommitRequest {
+pub(super) fn commit(
+    group: &str,
+    topic: &str,
+    partition: i32,
+    offset: i64,
+    metadata: Option<String>,
+) -> OffsetCommitRequest {
     let partition = OffsetCommitRequestPartition::default().partition_index(partition).committed_offset(offset);
     let partitions = vec![partition.committed_leader_epoch(3).committed_metadata(metadata)];
     let topics = vec![OffsetCommitRequestTopic::default().name(topic).partitions(partitions)];
@@ -55,12 +61,12 @@ impl Probe {
         self.note("group", listed.find(|it| it.group_id == group).map(|it| it.group_id("")));
     }
 
-    async fn commit(&mut self, what: &str, version: i16, request: &OffsetCommitRequest) {
+    pub(super) async fn commit(&mut self, what: &str, version: i16, request: &OffsetCommitRequest) {
         let error = self.wire.call(version, request).await.topics[0].partitions[0].error;
         self.note(format!("v{version} commit, {what}"), error);
     }
 
-    async fn add_offsets(&mut self, writer: &Writer, group: &str) {
+    pub(super) async fn add_offsets(&mut self, writer: &Writer, group: &str) {
         let request = AddOffsetsToTxnRequest::default().transactional_id(writer.name()).group_id(group);
         let error = self.wire.call(3, &request.producer_id(writer.producer).producer_epoch(writer.epoch)).await.error;
         self.note("add offsets", error);
@@ -72,7 +78,7 @@ impl Probe {
     }
 
     /// Asks for two partitions and for all, with and without `require_stable`, in the old layout and the new.
-    async fn offsets(&mut self, group: &str, topic: &str) {
+    pub(super) async fn offsets(&mut self, group: &str, topic: &str) {
         for (stable, all) in [(false, false), (true, false), (true, true)] {
             let old = OffsetFetchRequestTopic::default().name(topic).partition_indexes(vec![0, 1]);
             let new = OffsetFetchRequestTopics::default().name(topic).partition_indexes(vec![0, 1]);

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use fencepost_harness::{Wire, patiently, unique};
 use fencepost_protocol::messages::create_topics::{CreatableTopic, CreatableTopicConfig, CreateTopicsRequest};
-use fencepost_protocol::messages::describe_producers::{DescribeProducersRequest, TopicRequest};
+use fencepost_protocol::messages::describe_producers::{DescribeProducersRequest, PartitionResponse, TopicRequest};
 use fencepost_protocol::messages::fetch::FetchRequest;
 use fencepost_protocol::messages::produce::ProduceRequest;
 use fencepost_protocol::records::Batches;
@@ -193,10 +193,14 @@ impl Probe {
         self.note(what, (response.error, partitions));
     }
 
-    pub(super) async fn producers(&mut self, topic: &str, partition: i32) {
+    pub(super) async fn describe_producers(&mut self, topic: &str, partition: i32) -> PartitionResponse {
         let topics = vec![TopicRequest::default().name(topic).partition_indexes(vec![partition])];
-        let response = self.wire.call(0, &DescribeProducersRequest::default().topics(topics)).await;
-        let partition = &response.topics[0].partitions[0];
+        let mut response = self.wire.call(0, &DescribeProducersRequest::default().topics(topics)).await;
+        response.topics.remove(0).partitions.remove(0)
+    }
+
+    pub(super) async fn producers(&mut self, topic: &str, partition: i32) {
+        let partition = self.describe_producers(topic, partition).await;
         let mut producers = Vec::from_iter(partition.active_producers.iter().map(|it| {
             let position = (it.last_sequence, it.current_txn_start_offset);
             (self.alias(it.producer_id), it.producer_epoch, position, it.coordinator_epoch)
