@@ -26,6 +26,7 @@ mod epochs;
 mod failures;
 mod handles;
 mod last_epoch;
+mod lost_markers;
 mod metrics;
 mod offsets;
 mod protocols;
