@@ -47,6 +47,7 @@ impl ClientBuilder {
             bootstrap: Vec::new(),
             client_id: "fencepost".to_owned(),
             timeout: Duration::from_secs(60),
+            timeout_is_chosen: false,
             request_timeout: Duration::from_secs(30),
             connect_timeout: Duration::from_secs(10),
             max_idle: Duration::from_secs(230),
@@ -89,8 +90,11 @@ impl ClientBuilder {
         self
     }
 
-    /// The deadline of each call, with its queueing, connecting and retries. Default: 60 s.
+    /// The deadline of each call, with its queueing, connecting and retries.
+    ///
+    /// Default: 60 s. A transaction's `commit` and `prepare` then get its transaction timeout, if that is longer.
     pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.settings.timeout_is_chosen = true;
         self.settings.timeout = bounded(timeout);
         self
     }

@@ -60,7 +60,7 @@ pub mod seam {
     pub use crate::jobs::side_by_side;
     pub use crate::network::{Address, Connection, Link, Links, Pending, read_frames};
     pub use crate::producer::{
-        Admit, Engine, Errand, Hold, Identity, Inlet, Meter, Options, PartitionKey, Renew, Report, Session,
+        Admit, Engine, Errand, Identity, Inlet, Joining, Meter, Options, PartitionKey, Renew, Report, Session,
         StoredRecord, Written, is_usable,
     };
     pub use crate::routing::{Call, Coordinator, Route};

@@ -12,6 +12,8 @@ pub struct Settings {
     pub(crate) client_id: String,
     /// The deadline of a whole call.
     pub timeout: Duration,
+    /// Whether the user chose the timeout. Otherwise a commit may take as long as its transaction can live.
+    pub timeout_is_chosen: bool,
     /// How long a broker may take over one request.
     pub request_timeout: Duration,
     pub(crate) connect_timeout: Duration,

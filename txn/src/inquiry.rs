@@ -14,7 +14,7 @@ use fencepost_protocol::messages::offset_commit::{
 };
 use fencepost_protocol::messages::offset_fetch::{OffsetFetchRequest, OffsetFetchRequestTopic, OffsetFetchResponse};
 
-use crate::coordinator::Line;
+use crate::coordinator::TxnCoordinator;
 
 const TOPIC: i8 = 2;
 const BROKER: i8 = 4;
@@ -90,8 +90,8 @@ pub(crate) async fn open_transactions(client: &Client) -> Result<Vec<String>> {
 
 /// A coordinator checks the right first, and then refuses a timeout of zero before it touches the id.
 pub(crate) async fn may_use_id(client: &Client, id: &str) -> Result<()> {
-    let line = Line::new(client, id)?;
-    match line.init(Duration::ZERO, None, line.deadline()).await {
+    let line = TxnCoordinator::new(client, id)?;
+    match line.take_id(Duration::ZERO, crate::Protocol::V1, line.deadline()).await {
         Err(error) if error.code() != Some(ErrorCode::INVALID_TRANSACTION_TIMEOUT) => {
             Err(error.during(format!("use the transactional id {id:?}")))
         }

@@ -7,6 +7,8 @@
 mod cache;
 mod coordinator;
 mod inquiry;
+mod markers;
+mod outcome;
 mod pipeline;
 mod producer;
 mod proof;
@@ -20,6 +22,7 @@ mod stored;
 mod token;
 
 pub use cache::{CachedProducer, ProducerCache};
+pub use markers::HeldPartition;
 pub use pipeline::{Pipeline, PipelineSummary};
 pub use producer::{Prepared, Transaction, TransactionWriter, TransactionalProducer, TransactionalProducerBuilder};
 pub use proof::{Finding, PartitionFinding};

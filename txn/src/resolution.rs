@@ -5,6 +5,7 @@ use std::fmt;
 use fencepost_client::seam::Compose;
 use fencepost_client::{Error, ErrorClass, ErrorKind, Outcome, Result};
 
+use crate::HeldPartition;
 use crate::coordinator::Decision;
 use crate::{PartitionFinding, Token};
 
@@ -16,7 +17,12 @@ pub struct Resolution {
     pub(crate) evidence: Evidence,
     pub(crate) explanation: String,
     pub(crate) partitions: Vec<PartitionFinding>,
+    pub(crate) held: Vec<HeldPartition>,
     pub(crate) token: Option<Token>,
+    /// Kafka has lost some of its records, and it is not proven aborted.
+    pub(crate) has_lost_records: bool,
+    /// The coordinator had written every marker that it ever will before the logs were read.
+    pub(crate) is_complete: bool,
 }
 
 /// What an outcome rests on.
@@ -35,7 +41,17 @@ pub enum Evidence {
 
 impl Resolution {
     pub(crate) fn new(outcome: Outcome, evidence: Evidence, explanation: impl Into<String>) -> Self {
-        Self { outcome, likely: None, evidence, explanation: explanation.into(), partitions: Vec::new(), token: None }
+        Self {
+            outcome,
+            likely: None,
+            evidence,
+            explanation: explanation.into(),
+            partitions: Vec::new(),
+            held: Vec::new(),
+            token: None,
+            has_lost_records: false,
+            is_complete: false,
+        }
     }
 
     pub(crate) fn unknown(likely: Option<Outcome>, explanation: impl Into<String>) -> Self {
@@ -67,6 +83,12 @@ impl Resolution {
         &self.partitions
     }
 
+    /// The partitions in which an ended transaction still holds readers back, because Kafka has lost its marker there
+    /// and the library could not write it. `fencepost stuck` prints the repair.
+    pub fn held_partitions(&self) -> &[HeldPartition] {
+        &self.held
+    }
+
     /// The transaction's token, if it has one.
     pub fn token(&self) -> Option<&Token> {
         self.token.as_ref()
@@ -84,7 +106,8 @@ impl Resolution {
             Outcome::Committed | Outcome::Torn => ErrorClass::Fatal,
             _ => ErrorClass::OutcomeUnknown,
         };
-        let error = Error::new(ErrorKind::Transaction, Otherwise(self.to_string())).classed(class);
+        let kind = if self.has_lost_records { ErrorKind::Lost } else { ErrorKind::Transaction };
+        let error = Error::new(kind, Otherwise(self.to_string())).classed(class);
         cause.into_iter().fold(error, Compose::because).ended(self.outcome, self)
     }
 }

@@ -108,6 +108,11 @@ impl Cluster {
         Ok((leader, self.broker(leader.node).map_err(|_| topic.leaderless(partition))?))
     }
 
+    /// The id of a partition's leader and its leader epoch, if it has one.
+    pub fn leader_and_epoch(&self, topic: &Topic, partition: i32) -> Option<(i32, i32)> {
+        topic.leader(partition).ok().map(|leader| (leader.node, leader.epoch))
+    }
+
     /// The broker that takes requests for the controller.
     pub(crate) fn controller(&self) -> Result<Address> {
         let node = lock(&self.view).controller;

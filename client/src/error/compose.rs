@@ -45,6 +45,8 @@ pub trait Compose: Sized {
     fn ended(self, outcome: Outcome, evidence: impl Any + Send + Sync) -> Self;
     /// The evidence attached by [`ended`](Self::ended).
     fn evidence<T: Any>(&self) -> Option<&T>;
+    /// Whether its own cause is of this type.
+    fn is<T: std::error::Error + 'static>(&self) -> bool;
 }
 
 impl Compose for Error {
@@ -111,6 +113,10 @@ impl Compose for Error {
 
     fn evidence<T: Any>(&self) -> Option<&T> {
         self.0.attachment.as_deref()?.downcast_ref()
+    }
+
+    fn is<T: std::error::Error + 'static>(&self) -> bool {
+        self.0.cause.is::<T>()
     }
 }
 

@@ -128,11 +128,6 @@ impl Error {
         self.0.last_cause.as_ref()
     }
 
-    /// Whether its own cause is of this type.
-    pub(crate) fn is<T: std::error::Error + 'static>(&self) -> bool {
-        self.0.cause.is::<T>()
-    }
-
     /// Whether TLS or the login failed, which another attempt would only repeat.
     pub(crate) fn is_locked_out(&self) -> bool {
         matches!(self.0.kind, ErrorKind::Tls | ErrorKind::Authentication)

@@ -33,7 +33,7 @@ pub use meter::Meter;
 pub use options::{Acks, Options};
 pub use partitioner::Partitioner;
 pub use record::{Destination, Record};
-pub use session::{Admit, Errand, Hold, Identity, PartitionKey, Renew, Report, Session, Written};
+pub use session::{Admit, Errand, Identity, Joining, PartitionKey, Renew, Report, Session, Written};
 pub use stored::StoredRecord;
 
 use crate::client::Client;

@@ -6,7 +6,9 @@ use std::pin::Pin;
 use std::sync::Arc;
 
 use fencepost_protocol::Uuid;
+use tokio::time::Instant;
 
+use crate::cluster::Topic;
 use crate::error::{Error, Result};
 
 /// A producer id and epoch.
@@ -29,11 +31,17 @@ pub type PartitionKey = (Arc<str>, i32);
 /// Work that a driver does for the core, on the core's task.
 pub type Errand<T> = Pin<Box<dyn Future<Output = Result<T>> + Send>>;
 
-/// Adds partitions to the transaction, and tells whether an attempt went unanswered on the way.
-pub type Admit = Box<dyn Fn(Vec<PartitionKey>) -> Errand<bool> + Send + Sync>;
+/// Lets partitions, given in order, join the transaction. It tells whether a request went unanswered on the way.
+pub type Admit = Box<dyn Fn(Vec<Joining>) -> Errand<bool> + Send + Sync>;
 
-/// A short wait that a driver puts before a session's first request.
-pub type Hold = Pin<Box<dyn Future<Output = ()> + Send>>;
+/// A partition that has its first batch of a transaction ready.
+#[derive(Clone, Debug)]
+pub struct Joining {
+    /// Its topic.
+    pub topic: Topic,
+    /// Its number.
+    pub partition: i32,
+}
 
 /// Gets a new producer id.
 pub type Renew = Box<dyn Fn() -> Errand<Identity> + Send + Sync>;
@@ -46,8 +54,6 @@ pub struct Session {
     pub transactional_id: Option<String>,
     /// The lowest and highest Produce version that may be used.
     pub produce_versions: (i16, i16),
-    /// Given if batches are to go on filling, and none is to leave, until this ends.
-    pub hold: Option<Hold>,
     /// Given if a partition needs admission before its first batch.
     pub admit: Option<Admit>,
     /// Given if the core may move to new epochs by itself.
@@ -61,7 +67,6 @@ impl Session {
             identity: Some(Identity::NONE),
             transactional_id: None,
             produce_versions: (0, i16::MAX),
-            hold: None,
             admit: None,
             renew: None,
         }
@@ -83,14 +88,14 @@ pub struct Report {
     pub failure: Option<Error>,
     /// What last stood in the way of a batch.
     pub obstacle: Option<Error>,
-    /// Whether any request was made, so that the coordinator may know of the transaction.
+    /// When the first batch was acknowledged.
+    pub first_stored_at: Option<Instant>,
+    /// Whether a batch was sent, so that the coordinator may know of the transaction.
     pub touched: bool,
     /// Whether any request went unanswered, and so may still arrive.
     pub unanswered: bool,
     /// Whether a batch that may still arrive was given up on.
     pub gave_up: bool,
-    /// Whether a batch went to a broker too old to check that its partition is part of the transaction.
-    pub unverified: bool,
 }
 
 /// The records that one partition has acknowledged.

@@ -34,6 +34,17 @@ impl Deadline {
         if cap.instant < self.instant { cap } else { self }
     }
 
+    /// The moment halfway from now to this deadline.
+    #[must_use]
+    pub fn halved(self) -> Self {
+        self.capped(self.instant.saturating_duration_since(Instant::now()) / 2)
+    }
+
+    /// When it was set, which for a call's deadline is when the call was made.
+    pub fn set_at(self) -> Instant {
+        self.set_at
+    }
+
     /// When it is.
     pub fn instant(self) -> Instant {
         self.instant

@@ -55,7 +55,7 @@ pub use metadata::{authorized_operations, metadata, topic_metadata};
 pub use offset_commit::{OffsetCommit, offset_commit};
 pub use offset_fetch::{FetchedOffsets, OffsetFetch, committed_offsets, offset_fetch};
 pub use offset_for_leader_epoch::{EpochEnd, OffsetForLeaderEpoch};
-pub use partition::{Partition, by_topic, named};
+pub use partition::{Partition, by_topic, named, partition_for};
 pub use poll::Poller;
 pub use reply::{left_out, unless_refused};
 pub use retries::Retries;

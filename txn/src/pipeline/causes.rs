@@ -4,6 +4,8 @@ use fencepost_client::seam::Compose;
 use fencepost_client::{Error, ErrorClass, ErrorKind};
 use fencepost_protocol::ErrorCode;
 
+use crate::producer::{next_begin_mends, was_ended_elsewhere};
+
 /// The group has moved on without the member.
 const STALE: [ErrorCode; 5] = [
     ErrorCode::ILLEGAL_GENERATION,
@@ -30,7 +32,10 @@ pub(super) fn is_passing(error: &Error) -> bool {
         ErrorClass::Abortable => {
             is_stale(error)
                 || std::iter::successors(Some(error), |error| error.last_cause()).any(|error| {
-                    error.kind() == ErrorKind::Timeout || error.code().is_some_and(|code| SPOILT.contains(&code))
+                    error.kind() == ErrorKind::Timeout
+                        || next_begin_mends(error)
+                        || was_ended_elsewhere(error)
+                        || error.code().is_some_and(|code| SPOILT.contains(&code))
                 })
         }
         _ => false,

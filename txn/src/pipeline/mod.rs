@@ -48,6 +48,7 @@ pub struct Pipeline {
     commit_interval: Duration,
     commit_records: u64,
     until_end: bool,
+    output_topics: Vec<String>,
 }
 
 /// What a [`Pipeline`] did before it ended.
@@ -75,6 +76,7 @@ impl Pipeline {
             commit_interval: Duration::from_millis(100),
             commit_records: u64::MAX,
             until_end: false,
+            output_topics: Vec::new(),
         }
     }
 
@@ -105,6 +107,12 @@ impl Pipeline {
     /// group until then, and takes over from any that dies.
     pub fn until_end(self, stop: bool) -> Self {
         Self { until_end: stop, ..self }
+    }
+
+    /// Topics that it writes to, which are [checked for lost markers](TransactionalProducer::recover_markers) at the
+    /// start. Default: none, and each partition is checked before its first write.
+    pub fn output_topics(self, topics: impl IntoIterator<Item: Into<String>>) -> Self {
+        Self { output_topics: topics.into_iter().map(Into::into).collect(), ..self }
     }
 
     /// Runs until an error, or [until the end](Self::until_end). See [`run_until`](Self::run_until).

@@ -11,7 +11,7 @@ use tokio::time::Instant;
 
 use super::causes::{for_good, is_passing, is_stale};
 use super::{Pipeline, PipelineSummary};
-use crate::{Token, Transaction, TransactionWriter, TransactionalProducer, resume};
+use crate::{Token, Transaction, TransactionWriter, TransactionalProducer};
 
 /// After this many failures with no commit between them, the cause is not a passing one.
 const MOST_FAILURES: u32 = 20;
@@ -71,6 +71,10 @@ impl<'a> Run<'a> {
         }
         // Taking the id first aborts a predecessor's transaction, whose pending offsets would hold the consumer up.
         let producer = settings.producer.clone().init().await?;
+        producer.recover_group(&settings.group, names).await?;
+        for name in &settings.output_topics {
+            producer.recover_markers(&settings.client.topic(name).await?).await?;
+        }
         let consumer = settings.consumer.clone().group(&settings.group).isolation(Isolation::ReadCommitted);
         let consumer = consumer.auto_commit(false).until_end(settings.until_end).subscribe(names.to_vec()).await?;
         let (catch_up_at, summary) = (Instant::now() + CATCH_UP, PipelineSummary::default());
@@ -141,8 +145,14 @@ impl<'a> Run<'a> {
         }))
     }
 
-    /// Commits positions that moved without input.
+    /// Sees to the last markers, and commits positions that moved without input.
     async fn catch_up(&mut self) -> Result<()> {
+        // A lost marker holds readers back, this pipeline's own consumer too, until the next write to its partition.
+        match self.producer.wait_for_markers_within(CATCH_UP).await {
+            Err(error) if error.class() == ErrorClass::Fatal => return Err(error),
+            Err(error) => tracing::debug!(%error, "the pipeline has not seen its last markers"),
+            Ok(()) => {}
+        }
         self.catch_up_at = Instant::now() + CATCH_UP;
         if mark_positions(&self.consumer) {
             self.begin().await?;
@@ -168,14 +178,7 @@ impl<'a> Run<'a> {
         };
         let Some(Open { txn, records, .. }) = self.open.take() else { return Ok(()) };
         txn.send_member_offsets(&member, &self.consumer.marked());
-        let mut result = txn.commit().await;
-        let in_doubt = result.as_ref().err().filter(|error| error.class() == ErrorClass::OutcomeUnknown);
-        let token = in_doubt.and_then(Token::from_error);
-        let resumed = token.is_some();
-        if let Some(token) = token {
-            result = resume(&self.settings.client, token).commit().await.map(drop);
-        }
-        let Err(error) = result else {
+        let Err(error) = txn.commit_or_resume().await else {
             if records > 0 {
                 self.summary.records += records;
                 self.summary.commits += 1;
@@ -184,7 +187,8 @@ impl<'a> Run<'a> {
             return Ok(());
         };
         // Every record of a transaction that had a token was stored, so none of them is why it was aborted.
-        if !(is_passing(&error) || (resumed && error.outcome() == Some(Outcome::Aborted))) {
+        let was_stored = Token::from_error(&error).is_some() && error.class() == ErrorClass::Abortable;
+        if !(is_passing(&error) || (was_stored && error.outcome() == Some(Outcome::Aborted))) {
             return Err(for_good(error));
         }
         self.summary.aborts += u64::from(records > 0);
@@ -216,10 +220,8 @@ impl<'a> Run<'a> {
 
     pub(super) async fn close(mut self) -> Result<PipelineSummary> {
         drop(self.open.take());
-        if let Err(error) = self.producer.wait_for_markers().await {
-            tracing::warn!(%error, "the last commit is not visible yet");
-        }
-        let closed = self.producer.close().await;
+        let visible = self.producer.wait_for_markers().await;
+        let closed = visible.and(self.producer.close().await);
         // Its offsets are committed, so a member that cannot say goodbye only makes the others wait.
         if let Err(error) = self.consumer.close().await {
             tracing::warn!(%error, "the pipeline could not leave its group");

@@ -1,17 +1,22 @@
 //! The settings of a [`TransactionalProducer`].
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use fencepost_client::seam::{Compose, Engine, Internals, Options, bounded, configure_batching};
 use fencepost_client::{Client, Config, Error, Result};
 use tokio::sync::mpsc;
+use tokio::time::Instant;
 use tracing::{Instrument, Span};
 
-use super::driver::Driver;
+use super::driver::{Driver, State};
 use super::epoch::Epoch;
+use super::gate::Gate;
+use super::ledger::Ledger;
+use super::offsets::REQUEST_LIFETIME;
 use super::{Mailbox, TransactionalProducer};
-use crate::coordinator::Line;
+use crate::coordinator::TxnCoordinator;
 
 /// The settings of a [`TransactionalProducer`], from [`TransactionalProducer::builder`].
 #[derive(Clone, Debug)]
@@ -64,21 +69,36 @@ impl TransactionalProducerBuilder {
     }
 
     async fn start(self) -> Result<TransactionalProducer> {
-        let line = Arc::new(Line::new(&self.client, &self.transactional_id)?);
+        let coordinator = Arc::new(TxnCoordinator::new(&self.client, &self.transactional_id)?);
         // Settings are checked before anybody is fenced.
-        let engine = Engine::start(&self.client, self.options, line.lane, Some(line.id()))?;
-        let deadline = line.deadline();
-        let protocol = line.protocol(Duration::ZERO, deadline).await?;
-        let identity = line.init(self.transaction_timeout, None, deadline).await?;
+        let engine = Engine::start(&self.client, self.options, coordinator.lane, Some(coordinator.id()))?;
+        let deadline = coordinator.deadline();
+        let protocol = coordinator.protocol(Duration::ZERO, deadline).await?;
+        let (identity, predecessor) = coordinator.take_id(self.transaction_timeout, protocol, deadline).await?;
         let cluster_id = self.client.cluster_id().await?;
 
+        // Giving up on a commit aborts what the broker would still have taken, so by default only the broker gives up.
+        let settings = self.client.settings();
+        let commit_timeout =
+            if settings.timeout_is_chosen { settings.timeout } else { settings.timeout.max(self.transaction_timeout) };
+        let meter = engine.meter();
+        let driver = Driver {
+            stray_offsets_until: predecessor.as_ref().map(|_| Instant::now() + REQUEST_LIFETIME),
+            gate: Arc::new(Gate::new(coordinator.clone(), Ledger::new(identity, predecessor))),
+            coordinator: coordinator.clone(),
+            engine,
+            cluster_id,
+            transaction_timeout: self.transaction_timeout,
+            commit_timeout,
+            epoch: Epoch::new(identity, protocol),
+            state: State::Idle,
+            number: 0,
+            groups: BTreeMap::new(),
+        };
         let (commands, inbox) = mpsc::unbounded_channel();
-        let epoch = Epoch::new(identity, protocol);
-        let (meter, driver) =
-            (engine.meter(), Driver::new(line.clone(), engine, cluster_id, self.transaction_timeout, epoch));
         // Each command brings its own span.
         self.client.runtime().spawn(Span::none(), driver.run(inbox));
         tracing::info!(producer_id = identity.id, epoch = identity.epoch, %protocol, "took the transactional id");
-        Ok(TransactionalProducer { mailbox: Mailbox { line, commands }, meter })
+        Ok(TransactionalProducer { mailbox: Mailbox { coordinator, commit_timeout, commands }, meter })
     }
 }

@@ -1,26 +1,22 @@
-//! The task behind a transactional producer: how it obeys commands, and how a transaction begins.
+//! The task behind a transactional producer, and how it obeys commands.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use fencepost_client::seam::{Admit, Compose, Coordinator, Engine, Inlet, Internals, Session};
-use fencepost_client::{Activity, Error, ErrorClass, ErrorKind, Outcome, Result};
-use snafu::Snafu;
+use fencepost_client::seam::request::{Coordinator, Deadline};
+use fencepost_client::seam::{Compose, Engine, Inlet, Internals};
+use fencepost_client::{Activity, Error, ErrorClass, Outcome, Result};
 use tokio::sync::mpsc;
 use tokio::time::Instant;
 use tracing::{Instrument, Span};
 
-use super::command::Command;
-use super::epoch::{Epoch, Precaution};
+use super::command::{Command, GroupOffsets};
+use super::epoch::Epoch;
+use super::gate::Gate;
 use super::{Reply, Transaction};
-use crate::coordinator::{Decision, Described, Line};
-use crate::proof::{Patience, examine};
-use crate::resume::{self, Stage, Word, judge};
-use crate::{Evidence, Protocol, Resolution, Token};
-
-/// How old a reading of the cluster's level may be, so that a run of short transactions does not ask for each.
-pub(super) const LEVEL_MAX_AGE: Duration = Duration::from_secs(1);
+use crate::Token;
+use crate::coordinator::{Decision, TxnCoordinator};
 
 pub(super) enum State {
     Idle,
@@ -28,64 +24,56 @@ pub(super) enum State {
         inlet: Inlet,
         begun_at: i64,
     },
-    /// Prepared, or committed without proof. With `unanswered`, one of its requests may still arrive.
-    Unresolved {
-        token: Token,
-        unanswered: bool,
-    },
+    /// Prepared, or committed without proof.
+    Unresolved(Stored),
     Fenced(Error),
 }
 
-#[derive(Debug, Snafu)]
-enum Obstacle {
-    #[snafu(display("another one is open; commit it or abort it first"))]
-    Open,
-    #[snafu(display(
-        "the one before is prepared or of unknown outcome, and not known to have ended; end it by its token"
-    ))]
-    Unresolved,
-    #[snafu(display("another instance owns the id, or it has expired"))]
-    Taken,
+/// A transaction whose records and offsets are all stored.
+#[derive(Clone)]
+pub(super) struct Stored {
+    pub(super) token: Token,
+    /// One of its requests may still arrive.
+    pub(super) unanswered: bool,
+    /// Somebody else has ended it, or a part of it.
+    pub(super) maybe_over: bool,
+    /// The offsets that their coordinators may yet drop.
+    pub(super) offsets_at_risk: GroupOffsets,
 }
 
 pub(super) struct Driver {
-    pub(super) line: Arc<Line>,
+    pub(super) coordinator: Arc<TxnCoordinator>,
+    pub(super) gate: Arc<Gate>,
     pub(super) engine: Engine,
     pub(super) cluster_id: String,
     pub(super) transaction_timeout: Duration,
+    /// How long a commit may take unless its caller says otherwise.
+    pub(super) commit_timeout: Duration,
     pub(super) epoch: Epoch,
     pub(super) state: State,
     /// Counts the transactions begun.
-    number: u64,
-    pub(super) groups: BTreeMap<String, Coordinator>,
-    pub(super) last_committed: Option<Token>,
+    pub(super) number: u64,
+    pub(super) groups: BTreeMap<String, Arc<Coordinator>>,
+    /// Until when a TxnOffsetCommit of an earlier epoch may still reach a broker.
+    pub(super) stray_offsets_until: Option<Instant>,
 }
 
 impl Driver {
-    pub(super) fn new(
-        line: Arc<Line>,
-        engine: Engine,
-        cluster_id: String,
-        transaction_timeout: Duration,
-        epoch: Epoch,
-    ) -> Self {
-        let (state, groups) = (State::Idle, BTreeMap::new());
-        Self { line, engine, cluster_id, transaction_timeout, epoch, state, number: 0, groups, last_committed: None }
-    }
-
     pub(super) async fn run(mut self, mut commands: mpsc::UnboundedReceiver<(Command, Span)>) {
         while let Some((command, span)) = commands.recv().await {
             // Boxed, so that an idle producer does not hold the memory of the largest command.
             Box::pin(self.obey(command)).instrument(span).await;
         }
-        if let Err(error) = Box::pin(self.finish_abort(self.line.deadline())).await {
-            let error = error.during(Decision::Abort.of(self.line.id()));
+        if let Err(error) = Box::pin(self.finish_abort(self.coordinator.deadline())).await {
+            let error = error.during(Decision::Abort.of(self.coordinator.id()));
             self.report("a transaction stays open until the broker's timeout", &error);
         }
     }
 
     async fn obey(&mut self, command: Command) {
         let started = Instant::now();
+        let coordinator = self.coordinator.clone();
+        let id = coordinator.id();
         match command {
             Command::Begin { mailbox, deadline, reply } => {
                 let begun = self.begin(deadline).await;
@@ -99,7 +87,7 @@ impl Driver {
             Command::Commit { offsets, deadline, reply } => {
                 let result = self.commit(offsets, deadline).await;
                 self.count(Decision::Commit, result.as_ref().err(), started);
-                self.answer(reply, result, || Decision::Commit.of(self.line.id()));
+                self.answer_then_abort(reply, result, || Decision::Commit.of(id), deadline).await;
             }
             Command::Prepare { offsets, deadline, reply } => {
                 let result = self.prepare(offsets, deadline).await;
@@ -107,39 +95,37 @@ impl Driver {
                     Ok(token) => tracing::debug!(records = token.record_count(), took = ?started.elapsed(), "prepared"),
                     Err(error) => self.count(Decision::Commit, Some(error), started),
                 }
-                self.answer(reply, result, || format!("prepare transaction {:?}", self.line.id()));
+                self.answer_then_abort(reply, result, || format!("prepare transaction {id:?}"), deadline).await;
             }
             Command::Abort { number, deadline, reply } => {
                 let mut result = Ok(());
-                if number == self.number && matches!(self.state, State::Open { .. } | State::Unresolved { .. }) {
+                if number == self.number && matches!(self.state, State::Open { .. } | State::Unresolved(_)) {
                     result = self.abort(deadline).await;
                     self.count(Decision::Abort, result.as_ref().err(), started);
                 }
-                self.answer(reply, result, || Decision::Abort.of(self.line.id()));
+                self.answer(reply, result, || Decision::Abort.of(id));
             }
             Command::EndPrepared { token, decision, deadline, reply } => {
-                let result = self.end(&token, decision, true, deadline).await;
+                let result = self.end_prepared(&token, decision, deadline).await;
                 self.count(decision, result.as_ref().err(), started);
-                self.answer(reply, result, || decision.of(self.line.id()));
+                self.answer(reply, result, || decision.of(id));
             }
-            Command::WaitForMarkers { deadline, reply } => drop(reply.send(match &self.last_committed {
-                Some(token) => resume::wait_for_markers(&self.line, token, Stage::Decided, deadline).await,
-                None => Ok(()),
-            })),
+            Command::CheckMarkers { scope, deadline, reply } => {
+                let result = self.check_markers(scope, deadline).await;
+                drop(
+                    reply.send(result.map_err(|error| error.during(format!("see the markers of transaction {id:?}")))),
+                );
+            }
             Command::Close { deadline, reply } => {
                 let result = self.finish_abort(deadline).await;
-                self.answer(reply, result, || Decision::Abort.of(self.line.id()));
+                self.answer(reply, result, || Decision::Abort.of(id));
             }
         }
     }
 
     /// Counts and logs the end of a transaction, as its caller hears of it.
     fn count(&self, decision: Decision, failure: Option<&Error>, started: Instant) {
-        let outcome = match (failure, decision) {
-            (None, Decision::Commit) => Outcome::Committed,
-            (None, Decision::Abort) => Outcome::Aborted,
-            (Some(error), _) => error.outcome().unwrap_or(Outcome::Unknown),
-        };
+        let outcome = failure.map_or(decision.outcome(), |error| error.outcome().unwrap_or(Outcome::Unknown));
         let took = started.elapsed();
         self.engine.meter().ended(outcome, took);
         match failure {
@@ -148,8 +134,8 @@ impl Driver {
         }
     }
 
-    fn report(&self, what: &str, error: &Error) {
-        self.line.client.report(Activity::Transacting, what, error);
+    pub(super) fn report(&self, what: &str, error: &Error) {
+        self.coordinator.client.report(Activity::Transacting, what, error);
     }
 
     fn answer<T>(&self, reply: Reply<T>, result: Result<T>, operation: impl FnOnce() -> String) {
@@ -158,87 +144,20 @@ impl Driver {
         }
     }
 
-    async fn begin(&mut self, deadline: Instant) -> Result<Inlet> {
-        match &self.state {
-            State::Idle => {}
-            State::Open { .. } => return Err(Error::new(ErrorKind::Transaction, Obstacle::Open)),
-            State::Fenced(error) => return Err(error.clone()),
-            State::Unresolved { token, .. } => {
-                self.check_ended(token, deadline).await?;
-                self.epoch.spend();
-                self.state = State::Idle;
-            }
+    /// Answers a call, and then makes the abort for which its deadline left no time.
+    async fn answer_then_abort<T>(
+        &mut self,
+        reply: Reply<T>,
+        result: Result<T>,
+        operation: impl FnOnce() -> String,
+        deadline: Deadline,
+    ) {
+        let for_the_abort = self.coordinator.deadline();
+        let had_no_time = result.is_err() && deadline.has_passed();
+        self.answer(reply, result, operation);
+        if had_no_time && let Err(error) = self.finish_abort(for_the_abort).await {
+            tracing::debug!(%error, "the next begin finishes the abort");
         }
-        let protocol = self.line.protocol(LEVEL_MAX_AGE, deadline).await?;
-        while self.epoch.needs_renewal(protocol) {
-            let renewed = self.renew(protocol, deadline).await;
-            self.note_fencing(renewed)?;
-        }
-
-        let (line, identity) = (self.line.clone(), self.epoch.identity);
-        let admit: Admit = Box::new(move |keys| {
-            let line = line.clone();
-            Box::pin(async move { line.add_partitions(identity, &keys, line.deadline()).await })
-        });
-        let inlet = self.engine.reopen(Session {
-            identity: Some(identity),
-            transactional_id: Some(self.line.id().to_owned()),
-            produce_versions: protocol.produce_versions(),
-            hold: (protocol == Protocol::V2).then(|| self.line.markers_in_the_way()).flatten(),
-            admit: (protocol == Protocol::V1).then_some(admit),
-            renew: None,
-        });
-        self.number += 1;
-        self.state = State::Open { inlet: inlet.clone(), begun_at: self.line.client.runtime().timestamp() };
-        tracing::debug!(producer_id = identity.id, epoch = identity.epoch, %protocol, "began");
-        Ok(inlet)
-    }
-
-    /// Fails unless another process, or the broker's timeout, has ended the token's transaction. It changes nothing.
-    async fn check_ended(&self, token: &Token, deadline: Instant) -> Result<()> {
-        let resolution = match self.line.describe(deadline).await? {
-            // The other process's commit returns before its markers are written.
-            Described::CannotSay => {
-                judge(token, Word::Unasked, examine(&self.line.client, token, Patience::Brief, deadline).await)
-            }
-            described if described.is_ongoing_at(token.0.identity) => {
-                let open = Resolution::new(Outcome::Open, Evidence::Coordinator, "the coordinator holds it open");
-                Resolution { token: Some(token.clone()), ..open }
-            }
-            _ => return Ok(()),
-        };
-        match resolution.outcome {
-            Outcome::Committed | Outcome::Aborted => Ok(()),
-            outcome => Err(Error::new(ErrorKind::Transaction, Obstacle::Unresolved).ended(outcome, resolution)),
-        }
-    }
-
-    async fn renew(&mut self, protocol: Protocol, deadline: Instant) -> Result<()> {
-        let taken = || Error::new(ErrorKind::Transaction, Obstacle::Taken).classed(ErrorClass::Fenced);
-        // An attempt that fails may still be applied, so the old epoch is done for in any case.
-        self.epoch.spend();
-        // While markers are written an InitProducerId is refused, and its retries would go on blind.
-        let described = self.line.describe_at_rest(deadline).await?;
-        match self.epoch.precaution(described) {
-            Precaution::None if self.epoch.leaves_v2(protocol, described) => self.leave_v2(deadline).await?,
-            Precaution::None => {}
-            Precaution::Stop => return Err(taken()),
-            Precaution::Abort => {
-                self.epoch.left_open = true;
-                self.finish_abort(deadline).await?;
-            }
-        }
-        self.epoch.asked_for_next = true;
-        let next = self.line.init(self.transaction_timeout, Some(self.epoch.identity), deadline).await?;
-        if self.epoch.renewed(next, protocol) { Ok(()) } else { Err(taken()) }
-    }
-
-    /// Runs an empty transaction in the manner of v1. At level 0 a coordinator cannot store an id that is still marked
-    /// as v2, and an InitProducerId would jam it until the broker restarts.
-    async fn leave_v2(&mut self, deadline: Instant) -> Result<()> {
-        self.line.open_empty(self.epoch.identity, deadline).await?;
-        let writer = (self.epoch.identity, Protocol::V1);
-        self.line.end(writer, Decision::Abort, LEVEL_MAX_AGE, deadline).await.result.map(drop)
     }
 
     /// An error of class `Fenced` ends the producer.
@@ -251,7 +170,8 @@ impl Driver {
     }
 
     pub(super) fn stop(&mut self, fenced: &Error) {
-        self.report("fenced", &fenced.clone().during(format!("go on as {:?}", self.line.id())));
+        self.report("fenced", &fenced.clone().during(format!("go on as {:?}", self.coordinator.id())));
+        self.gate.ledger().finish(None);
         self.epoch.left_open = false;
         self.state = State::Fenced(fenced.clone());
     }

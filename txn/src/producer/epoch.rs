@@ -3,7 +3,7 @@
 use fencepost_client::seam::Identity;
 
 use crate::Protocol;
-use crate::coordinator::{Described, EXHAUSTED, Phase};
+use crate::coordinator::{EXHAUSTED, Phase, TransactionStatus};
 
 /// The producer's identity, and whether anything else could still act under it.
 ///
@@ -16,10 +16,12 @@ pub(super) struct Epoch {
     spent: bool,
     /// A transaction that was to be aborted may still be open.
     pub(super) left_open: bool,
-    /// A write that was given up on may yet reach a broker that would let it join the next transaction.
+    /// A write that was given up on may yet arrive, so the abort must raise the epoch.
     pub(super) has_stray: bool,
     /// An InitProducerId that failed may have been applied all the same.
     pub(super) asked_for_next: bool,
+    /// The same, for one that was to abort the open transaction.
+    pub(super) asked_for_abort: bool,
 }
 
 /// What must happen before asking for a new epoch, which aborts whatever is open under the producer id.
@@ -34,7 +36,15 @@ pub(super) enum Precaution {
 
 impl Epoch {
     pub(super) fn new(identity: Identity, protocol: Protocol) -> Self {
-        Self { identity, protocol, spent: false, left_open: false, has_stray: false, asked_for_next: false }
+        Self {
+            identity,
+            protocol,
+            spent: false,
+            left_open: false,
+            has_stray: false,
+            asked_for_next: false,
+            asked_for_abort: false,
+        }
     }
 
     /// Whether a transaction under `protocol` needs a new epoch first.
@@ -52,18 +62,30 @@ impl Epoch {
     /// The coordinator ended our transaction, and under v2 gave the `next` identity.
     pub(super) fn ended(&mut self, next: Option<Identity>, reusable: bool) {
         self.left_open = false;
+        self.has_stray = false;
         match next {
-            Some(next) => (self.identity, self.spent) = (next, false),
+            Some(next) => {
+                self.identity = next;
+                self.spent = false;
+            }
             None => self.spent |= !reusable || self.protocol == Protocol::V2,
         }
     }
 
+    /// An epoch bump has aborted our transaction, and left the id at `next`.
+    ///
+    /// A successor's first InitProducerId does the same, so that epoch serves only to ask for another. The successor
+    /// repeats its request until it has an epoch of its own, and so fences this producer in either order.
+    pub(super) fn aborted_by_bump(&mut self, next: Option<Identity>) {
+        *self = Self { spent: true, ..Self::new(next.unwrap_or(self.identity), self.protocol) };
+    }
+
     /// An owner that has nothing open now may have by the time that a request arrives, so any sign of one stops us.
-    pub(super) fn precaution(&self, described: Described) -> Precaution {
-        let (identity, phase) = match described {
-            Described::CannotSay => return Precaution::Abort,
-            Described::NoSuchId => return Precaution::Stop,
-            Described::Found { identity, phase, .. } => (identity, phase),
+    pub(super) fn precaution(&self, status: &TransactionStatus) -> Precaution {
+        let (identity, phase) = match *status {
+            TransactionStatus::Unsupported => return Precaution::Abort,
+            TransactionStatus::NotFound => return Precaution::Stop,
+            TransactionStatus::Found { identity, phase, .. } => (identity, phase),
         };
         let is_next = if self.identity.epoch >= EXHAUSTED {
             identity.id != self.identity.id && identity.epoch == 0
@@ -73,16 +95,16 @@ impl Epoch {
         match phase {
             Phase::Ongoing if identity == self.identity => Precaution::Abort,
             _ if identity == self.identity => Precaution::None,
-            Phase::Idle if is_next && self.asked_for_next => Precaution::None,
-            Phase::Ending(_) | Phase::Ended(_) if is_next && self.protocol == Protocol::V2 => Precaution::None,
+            Phase::Empty if is_next && self.asked_for_next => Precaution::None,
+            Phase::Prepare(_) | Phase::Complete(_) if is_next && self.protocol == Protocol::V2 => Precaution::None,
             _ => Precaution::Stop,
         }
     }
 
     /// Whether the next transaction is the first under v1, while the coordinator is still at our epoch.
-    pub(super) fn leaves_v2(&self, protocol: Protocol, described: Described) -> bool {
+    pub(super) fn leaves_v2(&self, protocol: Protocol, status: &TransactionStatus) -> bool {
         (self.protocol, protocol) == (Protocol::V2, Protocol::V1)
-            && matches!(described, Described::Found { identity, .. } if identity == self.identity)
+            && matches!(status, TransactionStatus::Found { identity, .. } if *identity == self.identity)
     }
 
     /// Adopts the answer to an InitProducerId, unless it shows that the id expired: another may have had it since.
@@ -115,26 +137,26 @@ mod tests {
     #[test]
     fn only_a_state_that_our_own_requests_explain_lets_us_ask_for_an_epoch() {
         use crate::coordinator::Decision::Commit;
-        let found = |id, epoch, phase| Described::Found { identity: Identity { id, epoch }, phase, began_at: 0 };
+        let found = TransactionStatus::example;
         let (v1, v2) = (at(3, Protocol::V1), at(3, Protocol::V2));
         let retrying = Epoch { asked_for_next: true, ..at(3, Protocol::V1) };
         let rotating = Epoch { asked_for_next: true, ..at(EXHAUSTED, Protocol::V1) };
         let cases = [
-            (&v1, found(7, 3, Phase::Ended(Commit)), Precaution::None),
+            (&v1, found(7, 3, Phase::Complete(Commit)), Precaution::None),
             (&v1, found(7, 3, Phase::Ongoing), Precaution::Abort),
-            (&v1, Described::CannotSay, Precaution::Abort),
-            (&v1, Described::NoSuchId, Precaution::Stop),
-            (&v1, found(7, 4, Phase::Ended(Commit)), Precaution::Stop),
-            (&v2, found(7, 4, Phase::Ended(Commit)), Precaution::None),
-            (&v2, found(7, 5, Phase::Ended(Commit)), Precaution::Stop),
-            (&v2, found(7, 4, Phase::Idle), Precaution::Stop),
-            (&v2, found(8, 3, Phase::Idle), Precaution::Stop),
-            (&retrying, found(7, 4, Phase::Idle), Precaution::None),
+            (&v1, TransactionStatus::Unsupported, Precaution::Abort),
+            (&v1, TransactionStatus::NotFound, Precaution::Stop),
+            (&v1, found(7, 4, Phase::Complete(Commit)), Precaution::Stop),
+            (&v2, found(7, 4, Phase::Complete(Commit)), Precaution::None),
+            (&v2, found(7, 5, Phase::Complete(Commit)), Precaution::Stop),
+            (&v2, found(7, 4, Phase::Empty), Precaution::Stop),
+            (&v2, found(8, 3, Phase::Empty), Precaution::Stop),
+            (&retrying, found(7, 4, Phase::Empty), Precaution::None),
             (&retrying, found(7, 4, Phase::Ongoing), Precaution::Stop),
-            (&rotating, found(8, 0, Phase::Idle), Precaution::None),
+            (&rotating, found(8, 0, Phase::Empty), Precaution::None),
         ];
-        for (epoch, described, expected) in cases {
-            assert_eq!(epoch.precaution(described), expected, "{epoch:?} {described:?}");
+        for (epoch, status, expected) in cases {
+            assert_eq!(epoch.precaution(&status), expected, "{epoch:?} {status:?}");
         }
     }
 

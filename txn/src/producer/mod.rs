@@ -11,29 +11,36 @@
 //! ```
 
 mod abort;
+mod begin;
 mod builder;
 mod command;
-mod decide;
+mod commit;
 mod driver;
 mod epoch;
+mod gate;
+mod ledger;
+mod offsets;
 mod prepare;
-mod ruling;
+mod recovery;
 mod transaction;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::time::Duration;
 
+use fencepost_client::seam::request::{Deadline, Partition};
 use fencepost_client::seam::{Compose, Meter};
-use fencepost_client::{Client, Error, ProducerMetrics, Result};
+use fencepost_client::{Client, Error, ProducerMetrics, Result, Topic};
 use tokio::sync::{mpsc, oneshot};
-use tokio::time::Instant;
 use tracing::Span;
 
 pub use builder::TransactionalProducerBuilder;
 pub use transaction::{Prepared, Transaction, TransactionWriter};
 
-use self::command::Command;
-use crate::coordinator::Line;
+use self::command::{Command, MarkerScope};
+pub(crate) use self::gate::next_begin_mends;
+pub(crate) use self::prepare::was_ended_elsewhere;
+use crate::coordinator::TxnCoordinator;
 
 /// Writes transactions, one at a time, under one transactional id.
 ///
@@ -81,7 +88,7 @@ impl TransactionalProducer {
 
     /// Its transactional id.
     pub fn transactional_id(&self) -> &str {
-        self.mailbox.line.id()
+        self.mailbox.coordinator.id()
     }
 
     /// What it has done so far. It does no I/O.
@@ -100,11 +107,43 @@ impl TransactionalProducer {
         begun.await.map_err(|error| error.during(format!("begin a transaction for {:?}", self.transactional_id())))
     }
 
-    /// Waits until the markers of the last committed transaction are written, so that readers see its records.
+    /// Waits until the partitions' leaders show the markers of this producer's ended transactions, so that readers see
+    /// the committed records. A commit returns a few milliseconds before that, once the decision is durable.
     ///
-    /// A commit returns a few milliseconds before that, once the decision is durable.
+    /// Kafka 4.x skips the marker of a partition that has no leader at that moment. This call writes such a marker once
+    /// the partition is back, where that is safe. Otherwise it fails, with kind `Refused` or `Timeout`, and
+    /// [`Resolution::held_partitions`](crate::Resolution::held_partitions) says where readers are held back.
     pub async fn wait_for_markers(&self) -> Result<()> {
-        self.mailbox.ask(|deadline, reply| Command::WaitForMarkers { deadline, reply }).await
+        self.check_markers(MarkerScope::OwnTransactions, self.mailbox.coordinator.client_timeout()).await
+    }
+
+    /// As [`wait_for_markers`](Self::wait_for_markers), for what any holder of this id has written to a topic.
+    ///
+    /// A partition is checked anyway before its first write. Call this after a restart to free the readers of
+    /// partitions that may get no further write.
+    pub async fn recover_markers(&self, topic: &Topic) -> Result<()> {
+        self.recover_partitions((0..topic.partition_count()).map(|index| (topic.name().to_owned(), index)).collect())
+            .await
+    }
+
+    pub(crate) async fn recover_partitions(&self, partitions: Vec<Partition>) -> Result<()> {
+        self.check_markers(MarkerScope::Partitions(partitions), self.mailbox.coordinator.client_timeout()).await
+    }
+
+    /// As [`recover_markers`](Self::recover_markers), for a group's offsets of these topics.
+    pub(crate) async fn recover_group(&self, group: &str, topics: &[impl AsRef<str>]) -> Result<()> {
+        let partitions = topics.iter().map(|topic| (topic.as_ref().to_owned(), 0)).collect();
+        let scope = MarkerScope::Group(group.to_owned(), partitions);
+        self.check_markers(scope, self.mailbox.coordinator.client_timeout()).await
+    }
+
+    /// As [`wait_for_markers`](Self::wait_for_markers), with a timeout of its own.
+    pub(crate) async fn wait_for_markers_within(&self, timeout: Duration) -> Result<()> {
+        self.check_markers(MarkerScope::OwnTransactions, timeout).await
+    }
+
+    async fn check_markers(&self, scope: MarkerScope, timeout: Duration) -> Result<()> {
+        self.mailbox.ask_within(timeout, |deadline, reply| Command::CheckMarkers { scope, deadline, reply }).await
     }
 
     /// Waits for the commits and aborts that are under way, and reports an abort that could not be made.
@@ -119,29 +158,32 @@ impl TransactionalProducer {
 
     /// Whether an InitProducerId went unanswered, which may still abort one of its transactions.
     pub(crate) fn has_stray_init(&self) -> bool {
-        self.mailbox.line.stray_init.load(Ordering::Relaxed)
+        self.mailbox.coordinator.stray_init.load(Ordering::Relaxed)
     }
 }
 
 /// The way to the driver, which ends when the last of these is gone.
 #[derive(Clone, Debug)]
 struct Mailbox {
-    line: Arc<Line>,
+    coordinator: Arc<TxnCoordinator>,
+    /// How long a commit may take unless its caller says otherwise.
+    commit_timeout: Duration,
     commands: mpsc::UnboundedSender<(Command, Span)>,
 }
 
 type Reply<T> = oneshot::Sender<Result<T>>;
 
 impl Mailbox {
+    fn ask<T>(&self, command: impl FnOnce(Deadline, Reply<T>) -> Command) -> Answer<T> {
+        self.ask_within(self.coordinator.client_timeout(), command)
+    }
+
     /// Posts the command at once, and not when the future is first polled.
-    fn ask<T, F>(&self, command: F) -> Answer<T>
-    where
-        F: FnOnce(Instant, Reply<T>) -> Command,
-    {
+    fn ask_within<T>(&self, timeout: Duration, command: impl FnOnce(Deadline, Reply<T>) -> Command) -> Answer<T> {
         let (reply, answer) = oneshot::channel();
-        let command = command(self.line.deadline(), reply);
+        let command = command(Deadline::after(timeout), reply);
         // Made here, so that the driver's work shows under the caller's span.
-        let span = tracing::info_span!("transaction", id = self.line.id(), call = command.name());
+        let span = tracing::info_span!("transaction", id = self.coordinator.id(), call = command.name());
         drop(self.commands.send((command, span)));
         Answer(answer)
     }

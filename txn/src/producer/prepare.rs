@@ -1,76 +1,174 @@
-//! How the driver gets a transaction's records and offsets stored, and makes its token.
+//! How the driver gets a transaction's records and offsets stored, checks that it is whole, and makes its token.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use fencepost_client::seam::{Compose, Coordinator, Internals, Report, millis};
+use fencepost_client::seam::request::Deadline;
+use fencepost_client::seam::{Compose, Internals, Report, millis};
 use fencepost_client::{Error, ErrorClass, ErrorKind, Outcome, Result};
 use fencepost_protocol::ErrorCode;
-use tokio::time::{Instant, timeout_at};
+use snafu::Snafu;
+use tokio::time::timeout_at;
 
 use super::command::GroupOffsets;
-use super::driver::{Driver, State};
-use crate::resume::share_of;
+use super::driver::{Driver, State, Stored};
+use crate::coordinator::TransactionStatus;
+use crate::outcome::{Claim, Facts, Wait, find_loss, prove};
 use crate::token::Contents;
-use crate::{Evidence, Resolution, Token, TokenPartition};
+use crate::{Evidence, Finding, PartitionFinding, Protocol, Resolution, Token, TokenPartition};
+
+/// A transaction whose records were all stored within its commit, and within this time, is not checked for losses.
+const MOMENTS_AGO: Duration = Duration::from_millis(250);
+
+/// What a transaction is being stored for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Purpose {
+    Commit,
+    Token,
+}
+
+#[derive(Debug, Snafu)]
+enum Ended {
+    #[snafu(display("the coordinator no longer holds it open: it has timed out, or somebody else has ended it"))]
+    Whole,
+    #[snafu(display(
+        "somebody has ended it by its id while it was being written, and its later records began another"
+    ))]
+    InPart,
+}
 
 impl Driver {
+    pub(super) async fn prepare(&mut self, offsets: GroupOffsets, deadline: Deadline) -> Result<Token> {
+        self.store(offsets, Purpose::Token, deadline).await
+    }
+
     /// Gets every record and offset acknowledged, or aborts.
-    pub(super) async fn prepare(&mut self, offsets: GroupOffsets, deadline: Instant) -> Result<Token> {
+    pub(super) async fn store(&mut self, offsets: GroupOffsets, purpose: Purpose, deadline: Deadline) -> Result<Token> {
         let State::Open { begun_at, .. } = self.state else { return Err(Error::closed("transaction")) };
-        let has_offsets = !offsets.is_empty();
-        let failure = match self.complete(offsets, deadline).await {
-            Ok(report) => {
-                let token = self.token(&report, begun_at, has_offsets);
-                self.state = if token.is_empty() {
-                    State::Idle
-                } else {
-                    State::Unresolved { token: token.clone(), unanswered: report.unanswered }
-                };
-                return Ok(token);
+        match self.try_store(offsets, begun_at, purpose, deadline).await {
+            Ok(stored) => {
+                let token = stored.token.clone();
+                self.epoch.left_open = false;
+                self.gate.ledger().seal(&token);
+                self.state = if token.is_empty() { State::Idle } else { State::Unresolved(stored) };
+                Ok(token)
             }
-            Err(failure) => failure,
-        };
-        let class = class_of(&failure);
-        match self.abort(deadline).await {
-            Ok(()) => {
-                let aborted = Resolution::new(Outcome::Aborted, Evidence::Coordinator, "a record or an offset failed");
-                self.note_fencing(Err(failure.classed(class).ended(Outcome::Aborted, aborted)))
-            }
-            Err(error) if error.outcome() == Some(Outcome::Committed) => {
-                let why = "somebody else committed the records that were stored, and not all were";
-                Err(Resolution::new(Outcome::Torn, Evidence::Log, why).into_error(Some(failure)))
-            }
-            Err(error) if error.class() == ErrorClass::Fenced || error.outcome().is_some() => Err(error),
-            // No commit was sent, and the next begin finishes the abort.
-            Err(_) => self.note_fencing(Err(failure.classed(class))),
+            Err(failure) => Err(self.abort_after(failure, deadline).await),
         }
     }
 
-    async fn complete(&mut self, offsets: GroupOffsets, deadline: Instant) -> Result<Report> {
-        // The rest of the time is for the abort.
-        let (started, until) = (Instant::now(), share_of(deadline));
-        let Ok(report) = timeout_at(until, self.engine.drain()).await else {
-            let obstacle = self.engine.discard(until).await?.obstacle;
-            return Err(
-                Error::timed_out(until.saturating_duration_since(started), obstacle).during("store its records")
-            );
+    /// Aborts a transaction that cannot commit, and returns the error that says so.
+    pub(super) async fn abort_after(&mut self, failure: Error, deadline: Deadline) -> Error {
+        let class = class_of(&failure);
+        let found = Resolution::from_error(&failure).cloned();
+        let is_whole = failure.is::<Ended>();
+        let error = match (self.abort(deadline).await, found) {
+            // The abort is of the later records alone.
+            (_, Some(found)) if is_whole && found.outcome != Outcome::Aborted => {
+                let outcome = if found.partitions.iter().any(is_committed) { Outcome::Torn } else { Outcome::Unknown };
+                return Resolution { outcome, token: None, ..found }.into_error(Some(failure));
+            }
+            (Ok(()), found) => {
+                let mut aborted =
+                    Resolution::new(Outcome::Aborted, Evidence::Coordinator, "it could not be stored whole");
+                aborted.held = found.map(|found| found.held).unwrap_or_default();
+                failure.classed(class).ended(Outcome::Aborted, aborted)
+            }
+            (Err(error), _) if error.outcome() == Some(Outcome::Committed) && !is_whole => {
+                let why = "somebody else committed the records that were stored, and not all were";
+                return Resolution::new(Outcome::Torn, Evidence::Log, why).into_error(Some(failure));
+            }
+            (Err(error), _) if error.class() == ErrorClass::Fenced || error.outcome().is_some() => return error,
+            // No commit was sent, and the abort is finished in the background or by the next begin.
+            (Err(_), _) => failure.classed(class),
+        };
+        if error.class() == ErrorClass::Fenced {
+            self.stop(&error);
+        }
+        error
+    }
+
+    async fn try_store(
+        &mut self,
+        offsets: GroupOffsets,
+        begun_at: i64,
+        purpose: Purpose,
+        deadline: Deadline,
+    ) -> Result<Stored> {
+        let called_at = deadline.set_at();
+        let groups = self.groups_of(&offsets);
+        let (mut report, ()) =
+            tokio::try_join!(biased; self.drain(deadline), self.gate.clear_groups(&groups, deadline))?;
+        let has_offsets = !offsets.is_empty();
+        let (unanswered, offsets_at_risk) = self.store_offsets(offsets, groups, deadline).await?;
+        report.unanswered |= unanswered;
+        let token = self.token(&report, begun_at, has_offsets);
+        let mut stored = Stored { token, unanswered: report.unanswered, maybe_over: false, offsets_at_risk };
+        if stored.token.is_empty() {
+            return Ok(stored);
+        }
+
+        // The checks cost a round trip, which a transaction that has hardly existed is spared.
+        let has_lasted = report.first_stored_at.is_some_and(|at| at < called_at || at.elapsed() > MOMENTS_AGO);
+        let may_be_split = self.epoch.protocol == Protocol::V1 && (has_lasted || self.gate.additions() > 1);
+        let leader_epochs = self.gate.ledger().leader_epochs();
+        let token = &stored.token;
+        let loss = async {
+            let looks = has_lasted || purpose == Purpose::Token;
+            if looks { find_loss(&self.coordinator, token, &leader_epochs, deadline).await } else { None }
+        };
+        let maybe_over = async {
+            let looks = may_be_split || purpose == Purpose::Token;
+            if looks { self.check_still_open(token, purpose, deadline).await } else { Ok(false) }
+        };
+        let (loss, maybe_over) = tokio::join!(biased; loss, maybe_over);
+        stored.maybe_over = maybe_over?;
+        loss.map_or(Ok(stored), Err)
+    }
+
+    /// Waits until every record is stored.
+    async fn drain(&self, deadline: Deadline) -> Result<Report> {
+        let Ok(report) = timeout_at(deadline.instant(), self.engine.drain()).await else {
+            let obstacle = self.engine.discard(deadline.instant()).await?.obstacle;
+            return Err(deadline.timed_out(obstacle).during("store its records"));
         };
         let mut report = report?;
-        if let Some(failure) = report.failure.take() {
-            return Err(failure);
+        report.failure.take().map_or(Ok(report), Err)
+    }
+
+    /// Fails if the transaction must not be committed or given a token. Otherwise it tells whether somebody else has
+    /// ended it or a part of it, so that the logs must confirm the commit.
+    ///
+    /// Under v1 an EndTxn by id ends what has been written so far and leaves the epoch valid. The writer's next
+    /// AddPartitionsToTxn then opens another transaction, which does not list the earlier partitions.
+    async fn check_still_open(&self, token: &Token, purpose: Purpose, deadline: Deadline) -> Result<bool> {
+        let writer = token.0.identity;
+        let status = self.coordinator.describe_own(writer, deadline).await?;
+        if status == TransactionStatus::Unsupported {
+            if purpose == Purpose::Token {
+                self.coordinator.add_again(writer, deadline).await?;
+            }
+            return Ok(false);
         }
-        self.groups.retain(|group, _| offsets.is_empty() || offsets.contains_key(group));
-        for (group, (member, offsets)) in offsets {
-            self.epoch.left_open = true;
-            let group = self.groups.entry(group).or_insert_with_key(|group| Coordinator::of_group(group));
-            let writer = (self.epoch.identity, self.epoch.protocol);
-            let sent = self.line.commit_offsets(writer, (group, member.as_ref()), &offsets, until).await;
-            report.unanswered |= sent.unanswered;
-            self.epoch.has_stray |= sent.result.is_err() && sent.unverified;
-            sent.result.map_err(|error| error.during(format!("send the offsets of group {:?}", group.key())))?;
+        if !status.is_ongoing_at(writer) {
+            return if purpose == Purpose::Token {
+                Err(Error::new(ErrorKind::Transaction, Ended::Whole))
+            } else {
+                Ok(true)
+            };
         }
-        self.epoch.left_open = false;
-        Ok(report)
+        if token.partitions().iter().all(|written| status.lists(written.topic(), written.partition())) {
+            return Ok(false);
+        }
+        let found = prove(&self.coordinator, token, Facts::of(Claim::Nothing), Wait::No, deadline).await;
+        let mut ended = found.partitions.iter().filter(|found| !status.lists(found.topic(), found.partition()));
+        // If the first part is committed, committing the rest is the only way to make it whole.
+        if ended.clone().all(is_committed) {
+            return Ok(true);
+        }
+        let is_aborted = ended.all(|found| found.finding() == Finding::Aborted);
+        let outcome = if is_aborted { Outcome::Aborted } else { found.outcome };
+        Err(Error::new(ErrorKind::Transaction, Ended::InPart).ended(outcome, Resolution { outcome, ..found }))
     }
 
     pub(super) fn token(&self, report: &Report, begun_at: i64, has_offsets: bool) -> Token {
@@ -83,11 +181,11 @@ impl Driver {
         });
         Token(Arc::new(Contents {
             cluster_id: self.cluster_id.clone(),
-            transactional_id: self.line.id().to_owned(),
+            transactional_id: self.coordinator.id().to_owned(),
             identity: self.epoch.identity,
             protocol: self.epoch.protocol,
             begun_at: begun_at.max(0) as u64,
-            prepared_at: self.line.client.runtime().timestamp().max(0) as u64,
+            prepared_at: self.coordinator.client.runtime().timestamp().max(0) as u64,
             timeout_ms: millis(self.transaction_timeout) as u32,
             has_offsets,
             partitions: partitions.collect(),
@@ -95,11 +193,22 @@ impl Driver {
     }
 }
 
+fn is_committed(found: &PartitionFinding) -> bool {
+    found.finding() == Finding::Committed
+}
+
+/// Whether the transaction failed because the broker's timeout, or somebody else, had ended it.
+pub(crate) fn was_ended_elsewhere(error: &Error) -> bool {
+    error.is::<Ended>()
+}
+
 /// The class of a failure that came before any commit was sent.
 fn class_of(failure: &Error) -> ErrorClass {
     let denied = [ErrorCode::TRANSACTIONAL_ID_AUTHORIZATION_FAILED, ErrorCode::CLUSTER_AUTHORIZATION_FAILED];
     match failure.class() {
         ErrorClass::Fenced => ErrorClass::Fenced,
+        // The next transaction would meet the same lost marker.
+        ErrorClass::Fatal if failure.kind() == ErrorKind::Refused => ErrorClass::Fatal,
         _ if matches!(failure.kind(), ErrorKind::Unsupported | ErrorKind::Closed) => ErrorClass::Fatal,
         _ if matches!(failure.kind(), ErrorKind::Tls | ErrorKind::Authentication) => ErrorClass::Fatal,
         _ if failure.code().is_some_and(|code| denied.contains(&code)) => ErrorClass::Fatal,

@@ -2,6 +2,7 @@
 
 use std::mem;
 use std::sync::Mutex;
+use std::time::Duration;
 
 use fencepost_client::seam::{Compose, Identity, Inlet, lock};
 use fencepost_client::{Error, ErrorClass, ErrorKind, GroupMember, Offsets, Result};
@@ -9,7 +10,7 @@ use fencepost_client::{Error, ErrorClass, ErrorKind, GroupMember, Offsets, Resul
 use super::command::{Command, GroupOffsets};
 use super::{Answer, Mailbox};
 use crate::coordinator::Decision;
-use crate::{Protocol, Token};
+use crate::{Protocol, Token, resume};
 
 /// An open transaction, from [`TransactionalProducer::begin`](crate::TransactionalProducer::begin).
 ///
@@ -59,9 +60,6 @@ impl Transaction {
     /// Makes a group's offsets part of the transaction. Later calls replace the offsets of the same partitions.
     ///
     /// They are sent once, when the transaction is committed or prepared, and that is where a failure shows.
-    ///
-    /// A broker older than 4.0 forgets a transaction's offsets if a delayed copy of an earlier transaction's reaches it
-    /// before the commit. The group then keeps the offsets that it had, and reads that input again.
     pub fn send_offsets(&self, group: &str, offsets: &Offsets) {
         if !offsets.is_empty() {
             lock(&self.offsets).entry(group.to_owned()).or_default().1.merge(offsets);
@@ -101,26 +99,53 @@ impl Transaction {
 
     /// Waits for every record, and commits. `Ok` means committed and nothing else.
     ///
-    /// The decision is taken by the call itself: the commit goes on if the future is dropped.
+    /// The decision is taken by the call itself: the commit goes on if the future is dropped. It waits for as long as the
+    /// transaction can live, unless the client was given a [`timeout`](fencepost_client::ClientBuilder::timeout).
     ///
     /// | The error's class | What happened |
     /// |---|---|
-    /// | `Abortable` | A record failed or the transaction timed out. It is aborted; begin another |
+    /// | `Abortable` | A record failed or is lost, or the transaction timed out. It is aborted; begin another |
+    /// | `Fatal`, of kind `Refused` | It is aborted, because an earlier one [holds a partition](crate::Resolution::held_partitions) |
     /// | `Fenced` | It is not committed, and the producer is finished |
     /// | `OutcomeUnknown` | It may be committed. [`resume`](crate::resume) it with [`Token::from_error`] |
-    pub fn commit(mut self) -> impl Future<Output = Result<()>> + Send + 'static {
+    pub fn commit(self) -> impl Future<Output = Result<()>> + Send + 'static {
+        let timeout = self.guard.mailbox.commit_timeout;
+        self.commit_within(timeout)
+    }
+
+    /// As [`commit`](Self::commit), with a deadline of the caller's own.
+    ///
+    /// If that passes before every record is stored, the transaction is aborted. If it passes later, the error is of
+    /// class `OutcomeUnknown` and has the token.
+    pub fn commit_within(mut self, timeout: Duration) -> impl Future<Output = Result<()>> + Send + 'static {
         self.guard.armed = false;
         let offsets = self.seal();
-        decided(self.guard.mailbox.ask(|deadline, reply| Command::Commit { offsets, deadline, reply }))
+        decided(self.guard.mailbox.ask_within(timeout, |deadline, reply| Command::Commit { offsets, deadline, reply }))
+    }
+
+    /// Commits, and if that leaves the outcome in doubt, goes on as any holder of the token would.
+    pub(crate) async fn commit_or_resume(self) -> Result<()> {
+        let client = self.guard.mailbox.coordinator.client.clone();
+        let Err(error) = self.commit().await else { return Ok(()) };
+        let Some(token) = Token::from_error(&error).filter(|_| error.class() == ErrorClass::OutcomeUnknown) else {
+            return Err(error);
+        };
+        match resume(&client, token).commit().await {
+            // An error without an outcome has learned nothing, so the doubt stands.
+            Err(again) if again.outcome().is_none() => Err(error),
+            again => again.map(drop),
+        }
     }
 
     /// Takes no more records, waits until all are stored, and only then makes the token.
     ///
-    /// If a record failed, the transaction is aborted, and the errors are as for [`commit`](Self::commit). Cancelling
+    /// If a record failed, or the transaction has timed out or been fenced, there is no token, and the errors are as for [`commit`](Self::commit). Cancelling
     /// aborts it too, since nobody would have the token.
     pub async fn prepare(mut self) -> Result<Prepared> {
         let offsets = self.seal();
-        let token = self.guard.mailbox.ask(|deadline, reply| Command::Prepare { offsets, deadline, reply }).await;
+        let mailbox = &self.guard.mailbox;
+        let preparing = |deadline, reply| Command::Prepare { offsets, deadline, reply };
+        let token = mailbox.ask_within(mailbox.commit_timeout, preparing).await;
         self.guard.armed = false;
         Ok(Prepared { mailbox: self.guard.mailbox.clone(), token: token? })
     }
@@ -210,18 +235,32 @@ impl Prepared {
     /// Commits. `Ok` means committed, by this call or by another holder of the token, and nothing else.
     ///
     /// Otherwise the error's [`outcome`](Error::outcome) is `Aborted`, `Torn` or `Unknown`. The
-    /// commit goes on if the future is dropped.
+    /// commit goes on if the future is dropped, and waits as long as [`Transaction::commit`] does.
+    ///
+    /// If a topic has lost some of the records meanwhile, the transaction is aborted, and the error is of kind `Lost`.
     pub fn commit(self) -> impl Future<Output = Result<()>> + Send + 'static {
-        self.end(Decision::Commit)
+        let timeout = self.mailbox.commit_timeout;
+        self.commit_within(timeout)
+    }
+
+    /// As [`commit`](Self::commit), with a deadline of the caller's own.
+    pub fn commit_within(self, timeout: Duration) -> impl Future<Output = Result<()>> + Send + 'static {
+        self.end(Decision::Commit, timeout)
     }
 
     /// Aborts. `Ok` means aborted and nothing else. The abort goes on if the future is dropped.
     pub fn abort(self) -> impl Future<Output = Result<()>> + Send + 'static {
-        self.end(Decision::Abort)
+        let timeout = self.mailbox.coordinator.client_timeout();
+        self.end(Decision::Abort, timeout)
     }
 
-    fn end(self, decision: Decision) -> impl Future<Output = Result<()>> + Send + 'static {
+    fn end(self, decision: Decision, timeout: Duration) -> impl Future<Output = Result<()>> + Send + 'static {
         let token = self.token;
-        decided(self.mailbox.ask(|deadline, reply| Command::EndPrepared { token, decision, deadline, reply }))
+        decided(self.mailbox.ask_within(timeout, |deadline, reply| Command::EndPrepared {
+            token,
+            decision,
+            deadline,
+            reply,
+        }))
     }
 }

@@ -1,22 +1,24 @@
 //! Ending a transaction of which only the id, producer id and epoch are known.
 
+use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use fencepost_client::seam::{Compose, Identity, Internals, bounded};
+use fencepost_client::seam::request::Deadline;
+use fencepost_client::seam::{Compose, Identity, Internals, bounded, lock};
 use fencepost_client::{Client, Error, ErrorKind, Outcome, Result};
 use snafu::Snafu;
-use tokio::time::Instant;
 use tracing::{Instrument, Span};
 
-use super::is_no_answer;
-use crate::coordinator::{Decision, Described, Line};
-use crate::{Evidence, Protocol, Resolution};
+use super::markers::{EndedById, wait_for_id};
+use crate::coordinator::{Decision, EndAnswer, LEVEL_MAX_AGE, TransactionStatus, TxnCoordinator};
+use crate::outcome::{Claim, Facts, Subject, decide, is_no_answer};
+use crate::{Protocol, Resolution};
 
 /// Takes up any client's transaction by what Flink's state, or the coordinator, says of it.
 ///
 /// There is less to go on than with a token. No log can be asked, and a writer under protocol v1 uses one epoch for many
 /// transactions. So the caller must know that the writer is dead and had flushed: committing a transaction that was
-/// still being written publishes part of it, and under v1 so does aborting one whose writer goes on.
+/// still being written publishes part of it. An abort shuts the writer out.
 pub fn resume_by_id(
     client: &Client,
     transactional_id: impl Into<String>,
@@ -30,6 +32,7 @@ pub fn resume_by_id(
         protocol: None,
         began_by: None,
         timeout: client.settings().timeout,
+        ended: Arc::default(),
     }
 }
 
@@ -48,6 +51,8 @@ pub struct ResumeById {
     protocol: Option<Protocol>,
     began_by: Option<SystemTime>,
     timeout: Duration,
+    /// What this handle, or a clone of it, has ended.
+    ended: Arc<Mutex<Option<EndedById>>>,
 }
 
 #[derive(Debug, Snafu)]
@@ -62,7 +67,7 @@ impl ResumeById {
     /// The protocol that the writer used. Default: the cluster's.
     ///
     /// After the wrong one the transaction is ended all the same, but the writer's own attempt to end it reports a
-    /// failure. Knowing that it was v2 also lets a repeated call prove the outcome, until the id is used again;
+    /// failure. Knowing that it was v2 also lets a repeated call prove a commit, until the id is used again;
     /// that proof assumes that no other tool ended it under v1.
     pub fn protocol(mut self, protocol: Protocol) -> Self {
         self.protocol = Some(protocol);
@@ -100,59 +105,80 @@ impl ResumeById {
     /// Asks the coordinator, and changes nothing.
     pub async fn status(&self) -> Result<Resolution> {
         let status = async {
-            let (line, deadline) = self.connect()?;
-            self.read(&line, line.describe(deadline).await?, deadline).await
+            let (coordinator, deadline) = self.connect()?;
+            self.weigh(&coordinator, &coordinator.describe_confirmed(deadline).await?, deadline).await
         };
         status.await.map_err(|error| error.during(format!("look up transaction {:?}", self.transactional_id)))
+    }
+
+    /// Waits until the transaction has ended and its markers are written, as
+    /// [`Resume::wait_for_markers`](crate::Resume::wait_for_markers) does.
+    ///
+    /// The coordinator forgets a transaction's partitions when it ends. So their leaders are asked only after a
+    /// [`commit`](Self::commit) or an [`abort`](Self::abort) by this handle, or a clone of it, has ended it.
+    pub async fn wait_for_markers(&self) -> Result<()> {
+        let (coordinator, deadline) = self.connect()?;
+        let ended = lock(&self.ended).clone();
+        let waited = wait_for_id(&coordinator, self.writer, ended, deadline).await;
+        waited.map_err(|error| error.during(format!("see the markers of transaction {:?}", self.transactional_id)))
     }
 
     fn span(&self) -> Span {
         tracing::info_span!("resume", id = self.transactional_id)
     }
 
-    fn connect(&self) -> Result<(Line, Instant)> {
+    fn connect(&self) -> Result<(TxnCoordinator, Deadline)> {
         if self.writer.id < 0 || self.writer.epoch < 0 {
             return Err(Error::new(ErrorKind::InvalidInput, Unusable::Negative { writer: self.writer }));
         }
-        Ok((Line::new(&self.client, &self.transactional_id)?, Instant::now() + self.timeout))
+        Ok((TxnCoordinator::new(&self.client, &self.transactional_id)?, Deadline::after(self.timeout)))
     }
 
     async fn end(&self, decision: Decision) -> Result<Resolution> {
-        let (line, deadline) = self.connect()?;
-        let described = line.describe(deadline).await?;
-        let blind = described == Described::CannotSay;
-        if blind && self.began_by.is_some() {
+        let (coordinator, deadline) = self.connect()?;
+        let status = coordinator.describe_confirmed(deadline).await?;
+        let is_blind = status == TransactionStatus::Unsupported;
+        if is_blind && self.began_by.is_some() {
             return Err(Error::new(ErrorKind::Unsupported, Unusable::NoStartTime));
         }
-        let before = self.read(&line, described, deadline).await?;
-        if !blind && before.outcome != Outcome::Open {
+        let before = self.weigh(&coordinator, &status, deadline).await?;
+        if !is_blind && before.outcome != Outcome::Open {
             return before.expect(decision, None);
         }
 
         // One version only: a second try in the other would be accepted for the wrong reasons.
-        let protocol = self.writers_protocol(&line, deadline).await?;
-        let ending = line.end((self.writer, protocol), decision, Duration::ZERO, deadline).await;
-        let error = match ending.result {
-            Ok(_) => {
-                if (decision, self.protocol) == (Decision::Abort, Some(Protocol::V1)) && !blind {
-                    self.use_up_the_next_epoch(&line, deadline).await;
-                }
+        let level = coordinator.level(Duration::ZERO, deadline).await?;
+        let protocol = self.protocol.unwrap_or(Protocol::at_level(level));
+        let end_txn_bumps = protocol == Protocol::V2 && level > 0;
+        let answer = if decision == Decision::Abort && !end_txn_bumps {
+            self.abort_and_shut_out(&coordinator, &status, deadline).await
+        } else {
+            coordinator.end(self.writer, protocol, decision, LEVEL_MAX_AGE, deadline).await
+        };
+        let error = match answer.result {
+            Ok(next) => {
+                let partitions = status.partitions().to_vec();
+                *lock(&self.ended) = Some(EndedById { decision, partitions, epoch_is_over: next.is_some() });
                 let why = match self.protocol {
-                    _ if blind => {
-                        "the coordinator's word alone, since this broker cannot describe a transaction".to_owned()
+                    _ if is_blind => {
+                        "the coordinator's word alone, since this broker cannot describe a transaction".into()
                     }
-                    Some(_) => "it was open, and the coordinator agreed".to_owned(),
-                    None => format!(
+                    None if decision == Decision::Commit => format!(
                         "it was open, and the coordinator agreed; a writer that did not use protocol {protocol} will \
                          report a failure if it tries to end it too"
                     ),
+                    _ => "it was open, and the coordinator agreed".into(),
                 };
-                return Ok(Resolution::new(decision.outcome(), Evidence::Coordinator, why));
+                return Ok(Resolution {
+                    explanation: why,
+                    ..decide(None, Facts::of(Claim::Decided(decision)), Vec::new())
+                });
             }
-            Err(error) if !ending.in_doubt && is_no_answer(&error) => return Err(error),
+            Err(error) if !answer.in_doubt && is_no_answer(&error) => return Err(error),
             Err(error) => error,
         };
-        let after = async { self.read(&line, line.describe(deadline).await?, deadline).await };
+        let after =
+            async { self.weigh(&coordinator, &coordinator.describe_confirmed(deadline).await?, deadline).await };
         // A request that went unanswered may yet end a transaction that still looks open.
         let after = after.await.ok().filter(|after| after.outcome != Outcome::Open);
         after
@@ -160,64 +186,63 @@ impl ResumeById {
             .expect(decision, Some(error))
     }
 
-    /// A v1 abort leaves the epoch as it is. Had the writer used v2, a successor's commit at the next epoch would then
-    /// pass for this transaction's own, so on a cluster that has v2 nobody may get that epoch.
-    async fn use_up_the_next_epoch(&self, line: &Line, deadline: Instant) {
-        let using_up = async {
-            let has_v2 = line.protocol(Duration::from_secs(1), deadline).await? == Protocol::V2;
-            if has_v2
-                && line.describe_at_rest(deadline).await?.decision_since(self.writer) == Some((Decision::Abort, 0))
-            {
-                line.init(Duration::from_secs(30), Some(self.writer), deadline).await?;
+    /// A v1 EndTxn leaves the epoch valid, so a writer that is alive would go on and commit the rest.
+    async fn abort_and_shut_out(
+        &self,
+        coordinator: &TxnCoordinator,
+        status: &TransactionStatus,
+        deadline: Deadline,
+    ) -> EndAnswer {
+        if *status != TransactionStatus::Unsupported {
+            return coordinator.abort_by_epoch_bump(status, deadline).await;
+        }
+        // InitProducerId would abort a successor's transaction too, and only an accepted EndTxn shows that there is none.
+        let answer = coordinator.end(self.writer, Protocol::V1, Decision::Abort, LEVEL_MAX_AGE, deadline).await;
+        if answer.result.is_ok()
+            && let Err(error) = coordinator.bump_epoch(Duration::from_secs(30), self.writer, deadline).await
+        {
+            tracing::warn!(%error, id = ?coordinator.id(), "aborted, but the writer's epoch may be valid; fence the id");
+        }
+        answer
+    }
+
+    /// What the coordinator's status says of the writer's transaction.
+    async fn weigh(
+        &self,
+        coordinator: &TxnCoordinator,
+        status: &TransactionStatus,
+        deadline: Deadline,
+    ) -> Result<Resolution> {
+        let identity = match status {
+            TransactionStatus::Unsupported => {
+                return Ok(Resolution::unknown(None, "this broker cannot describe a transaction"));
             }
-            Ok::<_, Error>(())
+            TransactionStatus::NotFound => {
+                return Ok(Resolution::unknown(None, "the id does not exist, or has expired"));
+            }
+            TransactionStatus::Found { identity, .. } => *identity,
         };
-        if let Err(error) = using_up.await {
-            tracing::warn!(%error, id = ?line.id(), "aborted, but the writer's epoch is still valid; fence the id");
-        }
-    }
-
-    async fn writers_protocol(&self, line: &Line, deadline: Instant) -> Result<Protocol> {
-        match self.protocol {
-            Some(protocol) => Ok(protocol),
-            None => line.protocol(Duration::from_secs(1), deadline).await,
-        }
-    }
-
-    /// What the coordinator's state says of the writer's transaction.
-    async fn read(&self, line: &Line, described: Described, deadline: Instant) -> Result<Resolution> {
-        let (identity, began_at) = match described {
-            Described::CannotSay => return Ok(Resolution::unknown(None, "this broker cannot describe a transaction")),
-            Described::NoSuchId => return Ok(Resolution::unknown(None, "the id does not exist, or has expired")),
-            Described::Found { identity, began_at, .. } => (identity, began_at),
-        };
-        let limit = self.began_by.map(|time| time.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis());
-        if limit.is_some_and(|limit| u128::try_from(began_at).is_ok_and(|began_at| began_at > limit)) {
+        let began_by_ms =
+            self.began_by.map(|time| time.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as u64);
+        let subject = Subject { writer: self.writer, protocol: self.protocol, has_token: false, began_by_ms };
+        if subject.began_in_time(status) == Some(false) {
             return Ok(Resolution::unknown(None, "the id's last transaction began after the time given"));
         }
-        if described.is_ongoing_at(self.writer) {
-            return Ok(Resolution::new(Outcome::Open, Evidence::Coordinator, "the coordinator holds it open"));
-        }
-        // Below level 2 the next epoch may be that of a successor, whose transactions end without raising it.
-        let at_level_2 = line.protocol(Duration::from_secs(1), deadline).await? == Protocol::V2;
-        let likely = match (described.decision_since(self.writer), self.protocol) {
-            (Some((decision, 1)), Some(Protocol::V2)) if at_level_2 => {
-                let why = "under protocol v2, only its end leads to the next epoch";
-                return Ok(Resolution::new(decision.outcome(), Evidence::Coordinator, why));
+        let claim = subject.claim(status, coordinator.protocol(LEVEL_MAX_AGE, deadline).await?);
+        let mut resolution = decide(None, Facts::of(claim), Vec::new());
+        match resolution.outcome {
+            Outcome::Open => {}
+            Outcome::Unknown => {
+                let Identity { id, epoch } = self.writer;
+                resolution.explanation = format!("nothing is open under producer id {id} and epoch {epoch}");
+                if identity != self.writer {
+                    let Identity { id, epoch } = identity;
+                    resolution.explanation +=
+                        &format!("; the id is at producer id {id} and epoch {epoch}, and may have been used again");
+                }
             }
-            // Under v2 that is the end of the transaction before it.
-            (Some((_, 0)), Some(Protocol::V2)) if at_level_2 => None,
-            // A timeout raises the epoch under both protocols.
-            (Some((decision, 0) | (decision @ Decision::Abort, 1)), _) => Some(decision),
-            (Some((decision, 1)), _) if at_level_2 => Some(decision),
-            _ => None,
-        };
-        let Identity { id, epoch } = self.writer;
-        let mut why = format!("nothing is open under producer id {id} and epoch {epoch}");
-        if identity != self.writer {
-            let Identity { id, epoch } = identity;
-            why += &format!("; the id is at producer id {id} and epoch {epoch}, and may have been used again");
+            _ => resolution.explanation = "under protocol v2, only its end leads to the next epoch".into(),
         }
-        Ok(Resolution::unknown(likely.map(Decision::outcome), why))
+        Ok(resolution)
     }
 }

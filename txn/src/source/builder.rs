@@ -136,7 +136,7 @@ impl SourceWriterBuilder {
         self.check()?;
         let (Place::Topic(topic) | Place::Group { anchor: topic }) = &self.store.0;
         let starting = |error: Error| error.during(format!("start source {:?}", self.name));
-        self.client.topic(topic).await.map_err(starting)?;
+        let handle = self.client.topic(topic).await.map_err(starting)?;
         if let Place::Topic(topic) = &self.store.0 {
             preflight::compacted(&self.client, topic).await.map_err(starting)?;
         }
@@ -146,6 +146,14 @@ impl SourceWriterBuilder {
             let fenced = generations::fence_others(&self.client, topic, &self.name, self.task.1).await;
             fenced.map_err(|error| error.during(format!("fence the earlier tasks of source {:?}", self.name)))?;
         }
+        // A lost marker would hide the last positions, or records that the positions count as written.
+        let recovered = match &self.store.0 {
+            Place::Topic(topic) => producer.recover_partitions(vec![(topic.clone(), 0)]).await,
+            Place::Group { anchor } => {
+                producer.recover_group(&self.name, &[anchor]).await.and(producer.recover_markers(&handle).await)
+            }
+        };
+        recovered.map_err(starting)?;
         let positions = self.positions().await?;
         Ok(SourceWriter::new(self, producer, positions))
     }

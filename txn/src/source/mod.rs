@@ -9,7 +9,7 @@ mod store;
 use std::mem;
 use std::time::Duration;
 
-use fencepost_client::seam::{Compose, Internals};
+use fencepost_client::seam::Compose;
 use fencepost_client::{Client, Destination, Error, ErrorClass, ErrorKind, Record, Result};
 use snafu::Snafu;
 use tokio::time::Instant;
@@ -19,7 +19,7 @@ pub use shard::{Offered, SequencedShard};
 pub use store::PositionStore;
 
 use self::store::{Changes, Positions};
-use crate::{Token, Transaction, TransactionalProducer, resume};
+use crate::{Transaction, TransactionalProducer};
 
 /// One task of a source that can be read again from a position, such as a file or a database's log.
 ///
@@ -223,44 +223,14 @@ impl SourceWriter {
         if self.changes.keys().any(|key| key.len() > 32_000) {
             return Err(Error::new(ErrorKind::InvalidInput, Trouble::LongKey));
         }
-        let at_risk = self.settings.store.is_group() && txn.may_lose_offsets();
-        self.commit_with_positions(txn).await?;
-        if at_risk && let Err(error) = self.restore_positions().await {
-            tracing::warn!(%error, "cannot check that the group has kept the positions");
-        }
-        Ok(())
-    }
-
-    /// Commits the positions again for as long as the group does not show them, since an old broker can forget them.
-    async fn restore_positions(&self) -> Result<()> {
-        let SourceWriterBuilder { client, name, store, .. } = &self.settings;
-        let timeout = client.settings().timeout;
-        let restoring = async {
-            while store.read(client, name, timeout).await? != self.all_positions() {
-                self.commit_with_positions(self.producer.begin().await?).await?;
-            }
-            Ok(())
-        };
-        let restored = client.runtime().within(Instant::now() + timeout, restoring).await;
-        restored.unwrap_or_else(|| Err(Error::timed_out(timeout, None)))
+        self.settings.store.write(&txn, &self.settings.name, &self.changes, || self.all_positions()).await?;
+        txn.commit_or_resume().await
     }
 
     fn all_positions(&self) -> Positions {
         let mut all = self.committed.clone();
         apply(&mut all, self.changes.clone());
         all
-    }
-
-    async fn commit_with_positions(&self, txn: Transaction) -> Result<()> {
-        self.settings.store.write(&txn, &self.settings.name, &self.changes, || self.all_positions()).await?;
-        let Err(error) = txn.commit().await else { return Ok(()) };
-        match Token::from_error(&error).filter(|_| error.class() == ErrorClass::OutcomeUnknown) {
-            Some(token) => match resume(&self.settings.client, token).commit().await {
-                Err(again) if again.outcome().is_none() => Err(error),
-                again => again.map(drop),
-            },
-            None => Err(error),
-        }
     }
 
     /// Whatever went wrong, a record or position may be missing, so the transaction cannot go on.

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use fencepost_client::seam::Identity;
+use fencepost_client::seam::request::Partition;
 use fencepost_client::{Error, Result, Topic};
 use fencepost_protocol::Uuid;
 
@@ -152,6 +153,11 @@ impl TokenPartition {
     /// How many records.
     pub fn record_count(&self) -> u64 {
         self.records
+    }
+
+    /// The partition, as requests name it.
+    pub(crate) fn key(&self) -> Partition {
+        (self.topic.to_string(), self.partition)
     }
 
     /// Whether the name now belongs to another topic than the one written to.

@@ -1,7 +1,7 @@
 //! Batches whose fate is in doubt.
 
 use fencepost_client::{ErrorClass, Outcome, Record};
-use fencepost_harness::{Flavor, on_every_broker};
+use fencepost_harness::{Cluster, Flavor, on_every_broker};
 use fencepost_protocol::ErrorCode;
 use fencepost_protocol::messages::produce::ProduceRequest;
 
@@ -70,4 +70,22 @@ on_all_brokers_at_once! {
         next.commit().await.unwrap();
         assert_eq!(stage.committed().await, ["a"]);
     }
+}
+
+#[fencepost_harness::test]
+async fn a_delayed_batch_is_shut_out_of_a_broker_that_does_not_verify_partitions() {
+    let cluster = Cluster::builder(Flavor::Kafka39).set("transaction.partition.verification.enable", false);
+    let cluster = cluster.start().await;
+    let stage = Stage::with_timeout(&cluster, SHORT).await;
+    let producer = stage.producer().await;
+    let stray = stage.proxy.on::<ProduceRequest>().when(|request| stamps(request)[0].0 == 0).hold_request();
+    let txn = stage.begin(&producer, &["x"]).await;
+    stray.hit().await;
+    txn.abort().await.unwrap();
+    stage.proxy.cut_connections();
+    let retry = producer.begin().await.unwrap();
+    assert!(!stray.held().await.release().await.responses[0].partition_responses[0].error.is_ok());
+    retry.enqueue(&stage.topic, Record::new("x").partition(0)).await.unwrap();
+    retry.commit().await.unwrap();
+    assert_eq!(stage.committed().await, ["x"]);
 }

@@ -152,3 +152,23 @@ async fn an_abort_by_token_does_not_make_a_v1_commit_look_aborted() {
     assert_eq!(likely(txn.protocol(Protocol::V2).abort().await), None);
     assert_eq!(stage.decisions(), [true]);
 }
+
+on_every_broker! {
+    [v2, v1, kafka39]
+    async fn an_abort_at_the_next_epoch_says_nothing_of_a_v1_commit(cluster) {
+        let stage = Stage::new(cluster).await;
+        let mut writers = Vec::new();
+        for (value, commit) in [("a", true), ("aborted", false)] {
+            let mut writer = stage.fence().await;
+            writer.add_partition(&stage.topic, 0).await.unwrap();
+            writer.produce(&stage.topic, 0, &[value]).await.unwrap();
+            writer.complete(commit).await;
+            writers.push(writer);
+        }
+        let committed = resume_by_id(&stage.client, &stage.id, writers[0].producer_id, writers[0].epoch);
+        assert_eq!(likely(committed.commit().await), None);
+        assert_eq!(likely(committed.clone().protocol(Protocol::V2).commit().await), None);
+        assert_eq!(likely(committed.protocol(Protocol::V2).abort().await), None);
+        assert_eq!(stage.committed().await, ["a"]);
+    }
+}

@@ -7,7 +7,7 @@
 use std::pin::Pin;
 use std::task::Poll;
 
-use fencepost_client::{ErrorClass, ErrorKind, Outcome, Record, Result};
+use fencepost_client::{Client, ErrorClass, ErrorKind, Offsets, Outcome, Record, Result};
 use fencepost_harness::{Cluster, Flavor, Operation, RawProducer, Resource, eventually, unique};
 use fencepost_protocol::ErrorCode;
 use fencepost_protocol::messages::write_txn_markers::{
@@ -30,8 +30,10 @@ struct Outage {
 }
 
 impl Outage {
+    /// The coordinator is the node that stays, so that it is never the one that has just started.
     async fn stage(&self) -> Stage<'_> {
         let mut stage = Stage::new(&self.cluster).await;
+        stage.id = self.cluster.transactional_id_on(1).await;
         stage.topic = self.cluster.topic_on(&[&[DYING_NODE], &[1]]).await;
         stage
     }
@@ -237,8 +239,12 @@ async fn a_restarted_writer_that_cannot_read_refuses_what_nobody_else_holds_open
     let stage = outage.write_only_stage().await;
     let txn = stage.open(&stage.producer().await, &["a0", "a1"]).await;
     outage.around(&stage, "CompleteCommit", txn.commit()).await.unwrap();
-    let restarted = stage.producer().await;
+    let impatient = Client::builder(stage.proxy.bootstrap()).timeout(SHORT * 2).build_lazy().unwrap();
+    let restarted = TransactionalProducer::builder(&impatient, &stage.id).init().await.unwrap();
     let error = stage.begin(&restarted, &["refused"]).await.commit().await.unwrap_err();
+    // The deadline of the commit may come just before that of the check.
+    assert_eq!(error.class(), ErrorClass::Abortable, "{error}");
+    let error = restarted.recover_markers(&impatient.topic(&stage.topic).await.unwrap()).await.unwrap_err();
     assert_eq!(Resolution::from_error(&error).unwrap().held_partitions()[0].partition(), 0);
     says(error, "fencepost stuck");
     assert_eq!(stage.visible().await, ["a1"]);
@@ -294,7 +300,7 @@ async fn a_later_commit_does_not_publish_aborted_offsets(outage: &Outage) {
     outage.around(&stage, "CompleteAbort", prepared.abort()).await.unwrap();
     eventually("a commit of the other partition's offset", || async {
         let txn = producer.begin().await.unwrap();
-        let mut offsets = fencepost_client::Offsets::new();
+        let mut offsets = Offsets::new();
         offsets.insert(&stage.topic, 1, 7);
         txn.send_offsets(&stage.id, &offsets);
         txn.commit().await.inspect_err(|error| assert_eq!(error.class(), ErrorClass::Abortable)).is_ok()
@@ -355,6 +361,8 @@ fn all_cases(outage: &Outage) -> Vec<Case<'_>> {
 
 async fn no_transaction_decides_the_records_of_an_earlier_one(flavor: Flavor) {
     let cluster = Cluster::pair(flavor).authorizer().start().await;
+    let group = cluster.group_on(DYING_NODE).await;
+    cluster.move_replicas("__consumer_offsets", cluster.offsets_partition(&group), &[DYING_NODE]).await;
     let mut outage = Outage { cluster, steps: Barrier::new(1) };
     let count = all_cases(&outage).len();
     outage.steps = Barrier::new(count + 1);

@@ -25,7 +25,7 @@ on_every_broker! {
         assert_eq!((stage.committed().await, stage.group_offset().await), (vec!["a".to_owned()], Some(3)));
     }
 
-    async fn late_offsets_are_refused_but_an_old_broker_then_forgets_the_pending_ones(cluster) {
+    async fn late_offsets_are_refused_and_those_that_an_old_broker_then_forgets_are_restored(cluster) {
         let stage = Stage::new(cluster).await;
         let producer = stage.producer().await;
         let late = stage.proxy.on::<TxnOffsetCommitRequest>().once().hold_request_and_cut();
@@ -40,7 +40,25 @@ on_every_broker! {
         producer.wait_for_markers().await.unwrap();
         // In refusing the old epoch, a coordinator before 4.0 also forgets what is pending under the producer id.
         let forgets = matches!(cluster.flavor(), Flavor::Kafka39 | Flavor::Kafka28);
-        assert_eq!(stage.group_offset().await, Some(if forgets { 1 } else { 2 }));
+        assert_eq!((stage.group_offset().await, stage.decisions().len()), (Some(2), if forgets { 3 } else { 2 }));
+    }
+
+    async fn offsets_that_are_forgotten_before_the_commit_are_sent_again_and_commit_with_the_records(cluster) {
+        let stage = Stage::new(cluster).await;
+        let producer = stage.producer().await;
+        let late = stage.proxy.on::<TxnOffsetCommitRequest>().once().hold_request_and_cut();
+        let txn = stage.begin(&producer, &["a"]).await;
+        stage.send_offset(&txn, 1);
+        txn.commit().await.unwrap();
+        let txn = stage.begin(&producer, &["b"]).await;
+        stage.send_offset(&txn, 2);
+        let replies = stage.proxy.on::<TxnOffsetCommitRequest>().once().hold_reply();
+        let commit = txn.commit();
+        let stored = replies.held().await;
+        late.held().await.release().await;
+        stored.release();
+        commit.await.unwrap();
+        assert_eq!((stage.group_offset().await, stage.decisions()), (Some(2), vec![true; 2]));
     }
 
     async fn late_offsets_cannot_overwrite_newer_ones(cluster) {

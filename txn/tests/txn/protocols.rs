@@ -231,3 +231,20 @@ async fn after_a_downgrade_a_successors_commit_is_not_taken_for_an_aborted_v2_tr
     assert_eq!(stage.resume(&token).commit().await.unwrap_err().outcome(), Some(Outcome::Aborted));
     assert_eq!(stage.committed().await, ["later"]);
 }
+
+#[fencepost_harness::test]
+async fn a_v2_token_that_was_aborted_at_level_0_is_never_committed_once_its_records_are_gone() {
+    let cluster = private_cluster().await;
+    let stage = Stage::new(&cluster).await;
+    let token = stage.token(&["lost"]).await;
+    cluster.set_transaction_version(0).await;
+    stage.resume(&token).abort().await.unwrap();
+    stage.commit(&stage.successor().await, &["later"]).await;
+    assert_eq!(stage.committed().await, ["later"]);
+    cluster.delete_records(&stage.topic, 0, 2).await;
+    for level in [0, 1, 2] {
+        cluster.set_transaction_version(level).await;
+        assert_eq!(stage.resume(&token).status().await.unwrap().outcome(), Outcome::Unknown);
+        fails(stage.resume(&token).commit().await, ErrorClass::OutcomeUnknown, Some(Outcome::Unknown));
+    }
+}

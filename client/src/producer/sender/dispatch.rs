@@ -8,7 +8,7 @@ use tokio::time::Instant;
 use super::partition::{Awaited, Partition};
 use super::{Event, Sender};
 use crate::network::{Address, Connection};
-use crate::producer::session::PartitionKey;
+use crate::producer::session::{Joining, PartitionKey};
 
 /// A broker takes a connection's requests one at a time, so behind this many another only waits, and adds to its work.
 const DEPTH: usize = 5;
@@ -36,7 +36,7 @@ impl Sender {
             let connection = self.connection(&address, partition);
             if self.session.admit.is_some() && !self.admission.has(key) {
                 partition.awaited = Some(Awaited::Admission);
-                unadmitted.push(key.clone());
+                unadmitted.push(Joining { topic: partition.topic.clone(), partition: key.1 });
                 continue;
             }
             let Some(connection) = connection else { continue };
@@ -64,7 +64,6 @@ impl Sender {
         drop(by_broker);
         if let (Some(admit), false) = (&self.session.admit, unadmitted.is_empty() || self.admission.is_asking()) {
             self.admission.ask(&unadmitted);
-            self.report.touched = true;
             let admitting = admit(unadmitted);
             self.jobs.push(async { Event::Admitted(admitting.await) });
         }

@@ -38,8 +38,6 @@ const KEEP_SPARES: Duration = Duration::from_secs(3);
 enum Event {
     Produced(Produced),
     Dialed(Address, Result<()>),
-    /// The hold of the session of this generation has ended.
-    Released(u64),
     Admitted(Result<bool>),
     Renewed(Result<Identity>),
     Packed(Option<Parcel>),
@@ -57,7 +55,6 @@ pub(super) struct Sender {
     lane: usize,
     session: Session,
     generation: u64,
-    held: bool,
     report: Report,
     /// Partitions with something to do. The others keep only their sequences, so that their topics can expire.
     active: BTreeMap<PartitionKey, Partition>,
@@ -92,7 +89,6 @@ impl Sender {
             lane,
             session: Session::plain(),
             generation: 0,
-            held: false,
             report: Report::default(),
             active: BTreeMap::new(),
             resting: BTreeMap::new(),
@@ -161,19 +157,11 @@ impl Sender {
                 self.stop_lingering();
             }
             Notice::Discard { until, reply } => self.discard = Some((until, reply)),
-            Notice::Reopen(mut session) => {
+            Notice::Reopen(session) => {
                 if session.identity != self.session.identity {
                     self.resting.clear();
                 }
                 self.generation += 1;
-                self.held = session.hold.is_some();
-                if let Some(hold) = session.hold.take() {
-                    let generation = self.generation;
-                    self.jobs.push(async move {
-                        hold.await;
-                        Event::Released(generation)
-                    });
-                }
                 (self.session, self.report, self.admission) = (session, Report::default(), Admission::default());
                 self.failures = Failures::default();
             }
@@ -194,7 +182,6 @@ impl Sender {
                     self.unreachable.insert(address, error);
                 }
             }
-            Event::Released(generation) => self.held &= generation != self.generation,
             Event::Admitted(Ok(unanswered)) => {
                 self.report.unanswered |= unanswered;
                 self.admission.granted();
@@ -228,7 +215,7 @@ impl Sender {
         let mut active = mem::take(&mut self.active);
         self.settle_all(&mut active, now);
         let (retry_at, failed_some) =
-            if self.held || self.is_abandoning() { (None, false) } else { self.dispatch(&mut active, now, round) };
+            if self.is_abandoning() { (None, false) } else { self.dispatch(&mut active, now, round) };
         if failed_some {
             self.settle_all(&mut active, now);
         }

@@ -15,7 +15,7 @@ use crate::network::{Address, Connection, still_connecting};
 use crate::producer::batch::Batch;
 use crate::producer::intake::Intake;
 use crate::producer::sequencer::Sequencer;
-use crate::producer::session::PartitionKey;
+use crate::producer::session::{Joining, PartitionKey};
 
 /// The batch that is being filled in the partition's slot.
 #[derive(Clone, Copy)]
@@ -37,7 +37,10 @@ pub(super) enum Awaited {
 enum Ungranted {
     #[snafu(display("no broker has given out a producer id"))]
     ProducerId,
-    #[snafu(display("the coordinator has not added the partition to the transaction"))]
+    #[snafu(display(
+        "the partition has not joined the transaction: its leader has not shown the last marker, or the coordinator has \
+         not added it"
+    ))]
     Admission,
 }
 
@@ -125,7 +128,7 @@ impl Partition {
     }
 }
 
-/// Which partitions the coordinator has added to the transaction. One request for more is in flight at a time.
+/// Which partitions have joined the transaction. One request for more is in flight at a time.
 #[derive(Default)]
 pub(super) struct Admission {
     admitted: BTreeSet<PartitionKey>,
@@ -141,8 +144,8 @@ impl Admission {
         !self.asked.is_empty()
     }
 
-    pub(super) fn ask(&mut self, keys: &[PartitionKey]) {
-        self.asked = keys.to_vec();
+    pub(super) fn ask(&mut self, joining: &[Joining]) {
+        self.asked = joining.iter().map(|one| (one.topic.shared_name().clone(), one.partition)).collect();
     }
 
     pub(super) fn granted(&mut self) {

@@ -21,9 +21,8 @@ use crate::runtime::{lock, millis};
 
 /// A request takes no further batch once it is this large.
 const REQUEST_BYTES: usize = 1 << 20;
-/// The first Produce version that names topics by id, and the first whose broker verifies a transaction's partitions.
+/// The first Produce version that names topics by id.
 const BY_TOPIC_ID: i16 = 13;
-const VERIFYING: i16 = 11;
 
 #[derive(Debug, Snafu)]
 #[snafu(display("the broker's reply left the partition out"))]
@@ -95,7 +94,6 @@ impl Sender {
         let pending = connection.enqueue(&request, version, hold, ticket);
         lock(&self.intake.counts).in_flight += attempts.len() as u64;
         self.report.touched = true;
-        self.report.unverified |= version < VERIFYING;
         let address = connection.address().clone();
         *self.unanswered.entry(address.clone()).or_default() += 1;
         self.jobs.push(async { Event::Produced(Produced { address, attempts, response: pending.await }) });

@@ -76,6 +76,7 @@ impl Sender {
         let (batch, error, maybe_applied) = match verdict {
             Verdict::Stored(batch, stored) => {
                 if transactional {
+                    self.report.first_stored_at.get_or_insert(now);
                     self.report.add(
                         key,
                         partition.topic_id.unwrap_or(Uuid::ZERO),

@@ -1,6 +1,7 @@
 //! Making partitions and a group's offsets part of the open transaction.
 
-use fencepost_client::seam::{Call, Compose, Coordinator, Identity, PartitionKey, Route, lock};
+use fencepost_client::seam::request::{Coordinator, Deadline, Partition, Route, by_topic, existing_topic};
+use fencepost_client::seam::{Compose, Identity, lock};
 use fencepost_client::{Error, GroupMember, Offsets, Result};
 use fencepost_protocol::ErrorCode;
 use fencepost_protocol::messages::add_offsets_to_txn::AddOffsetsToTxnRequest;
@@ -8,18 +9,17 @@ use fencepost_protocol::messages::add_partitions_to_txn::{AddPartitionsToTxnRequ
 use fencepost_protocol::messages::txn_offset_commit::{
     TxnOffsetCommitRequest, TxnOffsetCommitRequestPartition, TxnOffsetCommitRequestTopic,
 };
-use tokio::time::Instant;
 
-use super::{Described, Line, fencing};
+use super::{TransactionStatus, TxnCoordinator, class_fencing};
 use crate::Protocol;
 
-/// The first TxnOffsetCommit version whose broker checks that the offsets belong to an open transaction.
-const VERIFYING: i16 = 4;
+/// The first TxnOffsetCommit version of protocol v2, which came with Kafka 4.0.
+const ADDS_THE_GROUP: i16 = 5;
 
 /// Something that the coordinator has added to a transaction.
 #[derive(Clone, Debug)]
-pub(super) enum Enlisted {
-    Partition(PartitionKey),
+pub(super) enum Added {
+    Partition(Partition),
     Group(String),
 }
 
@@ -28,28 +28,22 @@ pub(crate) struct OffsetsSent {
     pub(crate) result: Result<()>,
     /// Whether an attempt may still arrive.
     pub(crate) unanswered: bool,
-    /// Whether such an attempt went to a broker that would take it even after the transaction has ended.
-    pub(crate) unverified: bool,
 }
 
-impl Line {
-    /// Adds partitions, given in order, under v1. Tells whether an attempt went unanswered.
+impl TxnCoordinator {
+    /// AddPartitionsToTxn, for partitions given in order. Tells whether an attempt went unanswered.
     pub(crate) async fn add_partitions(
         &self,
         identity: Identity,
-        keys: &[PartitionKey],
-        deadline: Instant,
+        partitions: &[Partition],
+        deadline: Deadline,
     ) -> Result<bool> {
-        let topics = keys.chunk_by(|a, b| a.0 == b.0).map(|keys| {
-            AddPartitionsToTxnTopic::default()
-                .name(&*keys[0].0)
-                .partitions(keys.iter().map(|key| key.1).collect::<Vec<_>>())
-        });
+        let topic = |name: &str, indexes| AddPartitionsToTxnTopic::default().name(name).partitions(indexes);
         let request = AddPartitionsToTxnRequest::default()
             .v3_and_below_transactional_id(self.id())
             .v3_and_below_producer_id(identity.id)
             .v3_and_below_producer_epoch(identity.epoch)
-            .v3_and_below_topics(topics.collect::<Vec<_>>());
+            .v3_and_below_topics(by_topic(partitions, |(_, index)| *index, topic));
         let mut call = self.call(deadline).versions(0..=3);
         loop {
             let response = call.send(self.route(), &request).await?;
@@ -59,37 +53,66 @@ impl Line {
                     .iter()
                     .map(|answer| (&*topic.name, answer.partition_index, answer.partition_error))
             });
-            match first_refusal(answers, keys.len()) {
-                None => {
-                    *lock(&self.last_added) = keys.last().cloned().map(Enlisted::Partition);
-                    return Ok(call.unanswered());
-                }
-                Some(refusal) => self.retry_after(&mut call, self.route(), refusal).await.map_err(fencing)?,
+            let Some(refusal) = first_refusal(answers, partitions.len()) else {
+                self.note_added(partitions.last().cloned().map(Added::Partition));
+                return Ok(call.unanswered());
+            };
+            let error = self.explain(refusal, deadline).await?;
+            self.retry(&mut call, error).await?;
+        }
+    }
+
+    /// AddOffsetsToTxn. Tells whether an attempt went unanswered.
+    pub(crate) async fn add_group(&self, identity: Identity, group: &str, deadline: Deadline) -> Result<bool> {
+        let request = AddOffsetsToTxnRequest::default()
+            .transactional_id(self.id())
+            .producer_id(identity.id)
+            .producer_epoch(identity.epoch)
+            .group_id(group);
+        let mut call = self.call(deadline);
+        loop {
+            let response = call.send(self.route(), &request).await?;
+            if response.error.is_ok() {
+                self.note_added(Some(Added::Group(group.to_owned())));
+                return Ok(call.unanswered());
             }
+            self.retry(&mut call, Error::refused(response.error)).await?;
         }
     }
 
     /// Opens a transaction of no partitions under v1. A refusal comes with a partition, so only the state shows one.
-    pub(crate) async fn open_empty(&self, identity: Identity, deadline: Instant) -> Result<()> {
+    pub(crate) async fn open_empty(&self, identity: Identity, deadline: Deadline) -> Result<()> {
         let mut call = self.call(deadline);
         loop {
             self.add_partitions(identity, &[], deadline).await?;
-            let code = match self.describe(deadline).await? {
-                described if described.is_ongoing_at(identity) => return Ok(()),
-                Described::Found { identity: now, .. } if now == identity => ErrorCode::COORDINATOR_NOT_AVAILABLE,
+            let code = match self.describe_own(identity, deadline).await? {
+                status if status.is_ongoing_at(identity) => return Ok(()),
+                TransactionStatus::Found { identity: now, .. } if now == identity => {
+                    ErrorCode::COORDINATOR_NOT_AVAILABLE
+                }
                 _ => ErrorCode::PRODUCER_FENCED,
             };
-            call.pause(self.route(), Error::refused(code)).await.map_err(fencing)?;
+            call.pause(self.route(), Error::refused(code)).await.map_err(class_fencing)?;
         }
     }
 
-    /// Sends a group's offsets.
+    /// Adds again what was added last. That leaves an open transaction as it is, and fails unless the epoch is current.
+    pub(crate) async fn add_again(&self, identity: Identity, deadline: Deadline) -> Result<()> {
+        let last = lock(&self.last_added).clone();
+        match last {
+            Some((Added::Partition(key), _)) => self.add_partitions(identity, &[key], deadline).await.map(drop),
+            Some((Added::Group(group), _)) => self.add_group(identity, &group, deadline).await.map(drop),
+            None => Ok(()),
+        }
+    }
+
+    /// TxnOffsetCommit. Under v1 the group must have been added.
     pub(crate) async fn commit_offsets(
         &self,
         (identity, protocol): (Identity, Protocol),
         (group, member): (&Coordinator, Option<&GroupMember>),
         offsets: &Offsets,
-        deadline: Instant,
+        deadline: Deadline,
     ) -> OffsetsSent {
         let request = TxnOffsetCommitRequest::default()
             .transactional_id(self.id())
@@ -99,60 +122,43 @@ impl Line {
             .generation_id_or_member_epoch(member.map_or(-1, GroupMember::generation))
             .member_id(member.map_or("", GroupMember::member_id))
             .group_instance_id(member.and_then(GroupMember::instance_id).map(str::to_owned))
-            .topics(by_topic(offsets));
+            .topics(offsets_by_topic(offsets));
         // Before version 3 the member is left out, and a zombie's offsets would be accepted.
         let oldest = if member.is_some() { 3 } else { 0 };
-        let mut adding = self.call(deadline);
-        let mut call = self.call(deadline).versions(if protocol == Protocol::V1 { oldest..=4 } else { 5..=5 });
+        let versions = match protocol {
+            Protocol::V1 => oldest..=ADDS_THE_GROUP - 1,
+            Protocol::V2 => ADDS_THE_GROUP..=ADDS_THE_GROUP,
+        };
+        let mut call = self.call(deadline).versions(versions);
         let sending = async {
-            if protocol == Protocol::V1 {
-                self.add_group(&mut adding, identity, group.key()).await?;
-            }
             loop {
                 let response = call.send(Route::Coordinator(group), &request).await?;
                 let answers = response.topics.iter().flat_map(|topic| {
                     topic.partitions.iter().map(|answer| (&*topic.name, answer.partition_index, answer.error))
                 });
-                match first_refusal(answers, offsets.iter().count()) {
-                    None => return Ok(()),
-                    Some(refusal) => self.retry_after(&mut call, Route::Coordinator(group), refusal).await?,
-                }
+                let Some(refusal) = first_refusal(answers, offsets.iter().count()) else { return Ok(()) };
+                let error = self.explain(refusal, deadline).await?;
+                call.retry(Route::Coordinator(group), error).await?;
             }
         };
         let result = sending.await;
-        let unverified = call.unanswered() && call.version() < VERIFYING;
-        OffsetsSent { result, unanswered: adding.unanswered() || call.unanswered(), unverified }
+        OffsetsSent { result, unanswered: call.unanswered() }
     }
 
-    /// Adds again what was added last. That leaves an open transaction as it is, and fails unless the epoch is current.
-    pub(crate) async fn add_again(&self, identity: Identity, deadline: Instant) -> Result<()> {
-        let mut call = self.call(deadline);
-        let last = lock(&self.last_added).clone();
-        match last {
-            Some(Enlisted::Partition(key)) => self.add_partitions(identity, &[key], deadline).await.map(drop),
-            Some(Enlisted::Group(group)) => self.add_group(&mut call, identity, &group).await,
-            None => Ok(()),
-        }
+    /// Whether a group's coordinator is older than Kafka 4.0. When such a broker refuses a delayed TxnOffsetCommit of an
+    /// earlier epoch, it also forgets the offsets that are pending under that producer id.
+    pub(crate) async fn may_drop_pending_offsets(&self, group: &Coordinator, deadline: Deadline) -> Result<bool> {
+        let connection = self.call(deadline).connection(Route::Coordinator(group)).await?;
+        Ok(connection.version::<TxnOffsetCommitRequest>(ADDS_THE_GROUP..=i16::MAX).is_err())
     }
 
-    async fn add_group(&self, call: &mut Call<'_>, identity: Identity, group: &str) -> Result<()> {
-        let request = AddOffsetsToTxnRequest::default()
-            .transactional_id(self.id())
-            .producer_id(identity.id)
-            .producer_epoch(identity.epoch)
-            .group_id(group);
-        call.ask(self.route(), &request, |response| response.error).await.map_err(fencing)?;
-        *lock(&self.last_added) = Some(Enlisted::Group(group.to_owned()));
-        Ok(())
+    fn note_added(&self, added: Option<Added>) {
+        *lock(&self.last_added) = added.map(|added| (added, self.location.cached()));
     }
 
-    /// A broker calls a partition unknown both before it has heard of it and when there is none. Metadata tells which.
-    async fn retry_after(
-        &self,
-        call: &mut Call<'_>,
-        route: Route<'_>,
-        (topic, partition, code): Refusal<'_>,
-    ) -> Result<()> {
+    /// The error for a partition's refusal. It fails with that error if the partition does not exist: a broker calls a
+    /// partition unknown both before it has heard of it and when there is none, and only metadata tells which.
+    async fn explain(&self, (topic, partition, code): Refusal<'_>, deadline: Deadline) -> Result<Error> {
         let mut error = Error::refused(code);
         if matches!(code, ErrorCode::UNKNOWN_TOPIC_OR_PARTITION | ErrorCode::TOPIC_AUTHORIZATION_FAILED) {
             error = error.during(format!("use partition {partition} of {topic:?}"));
@@ -160,15 +166,15 @@ impl Line {
         if code == ErrorCode::UNKNOWN_TOPIC_OR_PARTITION {
             let count = async {
                 self.client.refresh().await?;
-                self.client.topic(topic).await.map(|topic| topic.partition_count())
+                existing_topic(&self.client, topic).await.map(|topic| topic.partition_count())
             };
-            match tokio::time::timeout_at(call.deadline(), count).await {
+            match tokio::time::timeout_at(deadline.instant(), count).await {
                 Ok(Ok(count)) if !(0..count).contains(&partition) => return Err(error),
                 Ok(Err(missing)) => return Err(missing),
                 _ => {}
             }
         }
-        call.retry(route, error).await
+        Ok(error)
     }
 }
 
@@ -183,7 +189,7 @@ fn first_refusal<'a>(answers: impl Iterator<Item = Refusal<'a>> + Clone, expecte
         .or(incomplete)
 }
 
-fn by_topic(offsets: &Offsets) -> Vec<TxnOffsetCommitRequestTopic> {
+fn offsets_by_topic(offsets: &Offsets) -> Vec<TxnOffsetCommitRequestTopic> {
     let mut topics = Vec::<TxnOffsetCommitRequestTopic>::new();
     for (name, partition, offset) in offsets.iter() {
         let entry = TxnOffsetCommitRequestPartition::default()

@@ -1,0 +1,87 @@
+//! What is known of the last write under a producer id to a partition or a group.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use fencepost_client::seam::request::Partition;
+use fencepost_protocol::Uuid;
+
+use super::GroupWrite;
+use crate::Token;
+use crate::coordinator::{Decision, Predecessor};
+
+/// Somewhere that a transaction leaves a marker.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Place {
+    Partition(Partition),
+    /// The partition of `__consumer_offsets` that holds this group.
+    Group(String),
+}
+
+pub(crate) type EarlierWrites = BTreeMap<Place, EarlierWrite>;
+
+/// A write of a transaction that has ended, whose marker has not been seen.
+#[derive(Clone, Debug)]
+pub(crate) struct EarlierWrite {
+    pub(crate) author: Author,
+    /// The first and the last offset that were acknowledged.
+    pub(crate) offsets: Option<(i64, i64)>,
+    pub(crate) topic_id: Option<Uuid>,
+    /// The partition's leader epoch before the first write.
+    pub(crate) leader_epoch: Option<i32>,
+    /// For a [`Place::Group`], the offsets.
+    pub(crate) group: Option<GroupWrite>,
+    /// Whether only certain evidence counts against it: its marker was seen once, or it may never have been made.
+    pub(crate) is_presumed_closed: bool,
+}
+
+/// Whose write it is.
+#[derive(Clone, Debug)]
+pub(crate) enum Author {
+    /// One transaction. Without a decision, its token may still prove one from the other partitions' markers.
+    Transaction { epoch: i16, decision: Option<Decision>, token: Option<Token> },
+    /// Whoever had the transactional id before this producer took it at `taken_at`. Nothing says where they wrote.
+    Predecessor { taken_at: i16, last: Arc<Predecessor> },
+}
+
+impl EarlierWrite {
+    pub(crate) fn by(author: Author) -> Self {
+        Self { author, offsets: None, topic_id: None, leader_epoch: None, group: None, is_presumed_closed: false }
+    }
+
+    /// The writes of a token's transaction.
+    pub(crate) fn all_of(token: &Token, decision: Option<Decision>) -> EarlierWrites {
+        let author = Author::Transaction { epoch: token.producer_epoch(), decision, token: Some(token.clone()) };
+        let writes = token.partitions().iter().map(|written| {
+            let write = Self { offsets: written.offsets, topic_id: written.topic_id(), ..Self::by(author.clone()) };
+            (Place::Partition(written.key()), write)
+        });
+        writes.collect()
+    }
+}
+
+impl Author {
+    /// The highest epoch that its records can have.
+    pub(super) fn last_epoch(&self) -> i16 {
+        match self {
+            Self::Transaction { epoch, .. } => *epoch,
+            Self::Predecessor { taken_at, .. } => taken_at - 1,
+        }
+    }
+
+    /// The decision for whatever it has open in a place, as far as that is known without reading a log.
+    pub(crate) fn decision(&self, place: &Place) -> Option<Decision> {
+        match (self, place) {
+            (Self::Transaction { decision, .. }, _) => *decision,
+            (Self::Predecessor { last, .. }, Place::Partition(partition)) => {
+                let (decision, listed) = last.unfinished.as_ref()?;
+                listed.binary_search(partition).ok().map(|_| *decision)
+            }
+            (Self::Predecessor { .. }, Place::Group(_)) => None,
+        }
+    }
+
+    pub(super) fn is_predecessor(&self) -> bool {
+        matches!(self, Self::Predecessor { .. })
+    }
+}

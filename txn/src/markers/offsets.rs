@@ -1,0 +1,82 @@
+//! What shows of an earlier write to `__consumer_offsets`, which few principals may read.
+//!
+//! Until a transaction's marker reaches the group's coordinator, its offsets are pending, and a stable OffsetFetch
+//! refuses their partitions with UNSTABLE_OFFSET_COMMIT. That needs no right but the one to use the group.
+
+use std::sync::Arc;
+
+use fencepost_client::seam::request::{
+    Coordinator, DescribeProducers, OffsetFetch, Partition, offset_fetch, partition_for,
+};
+use fencepost_client::{ErrorKind, Result};
+use fencepost_protocol::ErrorCode;
+
+use super::partitions::sighting;
+use super::{EarlierWrite, MarkerCheck, Sighting};
+
+/// The topic that holds the groups' offsets.
+pub(crate) const OFFSETS_TOPIC: &str = "__consumer_offsets";
+
+/// The offsets that a transaction has, or may have, sent to a group.
+#[derive(Clone, Debug)]
+pub(crate) struct GroupWrite {
+    pub(crate) coordinator: Arc<Coordinator>,
+    /// Their partitions, less those that have been seen stable since.
+    pub(crate) partitions: Vec<Partition>,
+}
+
+impl MarkerCheck<'_> {
+    pub(super) async fn look_at_group(&mut self, write: &mut EarlierWrite) -> Result<Sighting> {
+        let is_one_transaction = !write.author.is_predecessor();
+        let Some(group) = &mut write.group else { return Ok(Sighting::Closed) };
+        // One marker ends all the offsets of a transaction, so one stable partition speaks for the rest.
+        let any_is_stable = self.drop_stable(group).await?;
+        if is_one_transaction && (any_is_stable || group.partitions.is_empty()) {
+            return Ok(Sighting::Closed);
+        }
+        if is_one_transaction && self.at_rest.is_none() {
+            self.await_rest().await?;
+            if self.drop_stable(group).await? {
+                return Ok(Sighting::Closed);
+            }
+        }
+        self.await_rest().await?;
+        let is_pending = !group.partitions.is_empty();
+        let name = group.coordinator.key().to_owned();
+        match self.describe_offsets_partition(&name, write).await {
+            Err(error)
+                if matches!(error.kind(), ErrorKind::Denied | ErrorKind::Unsupported | ErrorKind::UnknownTopic) =>
+            {
+                Ok(if is_pending { Sighting::Suspected } else { Sighting::Closed })
+            }
+            sighting => sighting,
+        }
+    }
+
+    /// Forgets the partitions that have no pending offset, and tells whether there was one.
+    async fn drop_stable(&self, group: &mut GroupWrite) -> Result<bool> {
+        let fetch = OffsetFetch { partitions: Some(&group.partitions), stable: true };
+        let fetched = match offset_fetch(&mut self.coordinator.call(self.deadline), &group.coordinator, &fetch).await {
+            // A principal that may not see the group cannot write to it either.
+            Err(error) if matches!(error.kind(), ErrorKind::Denied | ErrorKind::Unsupported) => Default::default(),
+            fetched => fetched?,
+        };
+        let any_is_stable = group.partitions.iter().any(|partition| !fetched.refused.contains_key(partition));
+        let is_unstable = |partition: &Partition| {
+            fetched.refused.get(partition).is_some_and(|error| error.code() == Some(ErrorCode::UNSTABLE_OFFSET_COMMIT))
+        };
+        group.partitions.retain(is_unstable);
+        Ok(any_is_stable)
+    }
+
+    async fn describe_offsets_partition(&self, group: &str, write: &EarlierWrite) -> Result<Sighting> {
+        let leaders = self.coordinator.fan_out(self.deadline);
+        let Some((_, topic)) = leaders.topics(&[OFFSETS_TOPIC.to_owned()]).await.pop_first() else {
+            return Ok(Sighting::Closed);
+        };
+        let partition = (OFFSETS_TOPIC.to_owned(), partition_for(group, topic?.partitions.len()));
+        let mut answers = leaders.ask_once(&DescribeProducers { replica: None }, vec![partition.clone()]).await;
+        let producers = answers.remove(&partition).unwrap_or(Ok(Vec::new()))?;
+        Ok(sighting(&partition, write, &producers, self.producer_id))
+    }
+}

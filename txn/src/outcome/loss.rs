@@ -1,0 +1,120 @@
+//! Whether the logs still hold the records of a transaction that is about to be committed.
+//!
+//! The coordinator knows partitions only by name. It commits a transaction whose topic was deleted and created again,
+//! or whose first records DeleteRecords or retention has taken, as if nothing had happened.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use fencepost_client::seam::request::{Deadline, ListOffsets, Partition, existing_topic, metadata};
+use fencepost_client::seam::{Compose, side_by_side};
+use fencepost_client::{Error, ErrorKind, Result, Topic};
+use fencepost_protocol::ErrorCode;
+use fencepost_protocol::messages::metadata::MetadataResponse;
+use snafu::Snafu;
+
+use crate::coordinator::TxnCoordinator;
+use crate::proof::{Patience, examine};
+use crate::token::Contents;
+use crate::{Finding, Token, TokenPartition};
+
+/// How long a leader gets to answer. One that is down or silent is no reason to put a commit off.
+const LEADER_WAIT: Duration = Duration::from_secs(3);
+
+#[derive(Debug, Snafu)]
+enum Loss {
+    #[snafu(display("topic {topic:?} was deleted before the commit, and the records in it are gone"))]
+    Deleted { topic: Arc<str> },
+    #[snafu(display(
+        "partition {partition} of {topic:?} now starts at offset {log_start}, so retention or DeleteRecords has taken \
+         records before their commit"
+    ))]
+    Expired { topic: Arc<str>, partition: i32, log_start: i64 },
+    #[snafu(display("partition {partition} of {topic:?} has lost {missing} of the records in an unclean election"))]
+    Truncated { topic: Arc<str>, partition: i32, missing: u64 },
+}
+
+/// The error, of kind `Lost`, for a transaction whose records are known not to be whole. It needs only Describe.
+///
+/// `leader_epochs` are those at which the partitions were written, if known. A log whose epoch has risen is read.
+pub(crate) async fn find_loss(
+    coordinator: &TxnCoordinator,
+    token: &Token,
+    leader_epochs: &BTreeMap<Partition, i32>,
+    deadline: Deadline,
+) -> Option<Error> {
+    let client = &coordinator.client;
+    let by_topic: Vec<_> = token.partitions().chunk_by(|a, b| a.topic == b.topic).collect();
+    let names: Vec<_> = by_topic.iter().map(|written| written[0].topic().to_owned()).collect();
+    if names.is_empty() {
+        return None;
+    }
+    let lookups = names.iter().map(|name| deadline.within(client, existing_topic(client, name)));
+    let topics: Vec<Topic> = side_by_side(16, lookups.collect()).await.into_iter().flatten().collect();
+
+    let keys = || token.partitions().iter().map(TokenPartition::key).collect();
+    let leaders = coordinator.fan_out(deadline.capped(LEADER_WAIT)).with_topics(&topics);
+    let mut call = coordinator.call(deadline);
+    let log_start = ListOffsets::log_start();
+    let (current, mut log_starts) = tokio::join!(biased; metadata(&mut call, coordinator.route(), Some(&names)), leaders.ask_once(&log_start, keys()));
+    let current = current.ok()?;
+
+    for written in by_topic.iter().map(|partitions| &partitions[0]).filter(|written| looks_deleted(&current, written)) {
+        if deadline.within(client, is_deleted(coordinator, written)).await.unwrap_or(false) {
+            return Some(lost(Loss::Deleted { topic: written.topic.clone() }));
+        }
+    }
+
+    // The client's metadata may name a leader that has handed over since.
+    let leaders = coordinator.fan_out(deadline.capped(LEADER_WAIT));
+    let mut moved = Vec::new();
+    let mut reelected = Vec::new();
+    for written in token.partitions() {
+        let Some((node, epoch)) = crate::markers::leader_in(&current, written.topic(), written.partition) else {
+            continue;
+        };
+        let key = written.key();
+        if leader_epochs.get(&key).is_some_and(|written_at| *written_at < epoch) {
+            reelected.push(written.clone());
+        }
+        if log_starts.get(&key).is_some_and(|answer| answer.as_ref().is_err_and(|e| e.kind() != ErrorKind::Timeout)) {
+            leaders.assume_leader(key.clone(), node, epoch);
+            moved.push(key);
+        }
+    }
+    log_starts.extend(leaders.ask_once(&log_start, moved).await);
+    for written in token.partitions() {
+        if let (Some((first, _)), Some(&Ok(Some(log_start)))) = (written.offsets, log_starts.get(&written.key()))
+            && log_start > first
+        {
+            return Some(lost(Loss::Expired { topic: written.topic.clone(), partition: written.partition, log_start }));
+        }
+    }
+
+    let reelected = Token(Arc::new(Contents { partitions: reelected, ..Contents::clone(&token.0) }));
+    let findings = examine(client, &reelected, Patience::OnePass, deadline.capped(LEADER_WAIT).instant()).await;
+    let truncated = findings.into_iter().find(|found| found.finding() == Finding::Truncated)?;
+    let missing = truncated.missing_records();
+    Some(lost(Loss::Truncated { topic: truncated.topic, partition: truncated.partition, missing }))
+}
+
+fn looks_deleted(current: &MetadataResponse, written: &TokenPartition) -> bool {
+    current.topics.iter().filter(|topic| topic.name.as_deref() == Some(written.topic())).any(|topic| {
+        let is_another = written.topic_id().is_some_and(|id| !topic.topic_id.is_zero() && topic.topic_id != id);
+        is_another || topic.error == ErrorCode::UNKNOWN_TOPIC_OR_PARTITION
+    })
+}
+
+/// A second opinion, since a broker that is behind does not know a new topic either.
+async fn is_deleted(coordinator: &TxnCoordinator, written: &TokenPartition) -> Result<bool> {
+    coordinator.client.refresh().await?;
+    match existing_topic(&coordinator.client, written.topic()).await {
+        Ok(topic) => Ok(written.was_replaced_by(&topic)),
+        Err(error) => Ok(error.kind() == ErrorKind::UnknownTopic),
+    }
+}
+
+fn lost(loss: Loss) -> Error {
+    Error::new(ErrorKind::Lost, loss)
+}

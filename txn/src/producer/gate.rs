@@ -1,0 +1,256 @@
+//! The one gate that a partition or a group passes before it joins a transaction.
+//!
+//! Whatever a producer id has open in a partition becomes part of the next transaction that adds the partition, and
+//! nothing can part the two afterwards. Under v1 AddPartitionsToTxn alone does that, and under v2 the first Produce.
+//! So the gate first makes sure that the last transaction there has its marker.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::pin::pin;
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, Mutex, MutexGuard};
+
+use fencepost_client::seam::request::{Deadline, Partition};
+use fencepost_client::seam::{Compose, Identity, Internals, Joining, lock};
+use fencepost_client::{Error, ErrorClass, ErrorKind, Result, Topic};
+use snafu::Snafu;
+use tokio::sync::Notify;
+
+use super::ledger::Ledger;
+use crate::coordinator::TxnCoordinator;
+use crate::markers::{Checked, EarlierWrites, GroupWrite, MarkerCheck, Place};
+use crate::{Protocol, Resolution};
+
+#[derive(Debug, Snafu)]
+enum NeedsAbort {
+    #[snafu(display(
+        "Kafka has lost the abort marker of an earlier transaction of this id, and the next `begin` has it written"
+    ))]
+    LostMarker,
+    #[snafu(display("a marker went unanswered, and would end this transaction if it arrived late"))]
+    StrayMarker,
+    #[snafu(display("the transaction is being aborted"))]
+    Cancelled,
+}
+
+/// Shared by the driver, and by the sender's task while a transaction is open.
+#[derive(Debug)]
+pub(super) struct Gate {
+    coordinator: Arc<TxnCoordinator>,
+    ledger: Mutex<Ledger>,
+    current: Mutex<Current>,
+    /// Held for a whole check. Of two checks that both wrote a marker, the later could end the other's new records.
+    checking: tokio::sync::Mutex<()>,
+    cancelled: Notify,
+    unreadable: Mutex<BTreeSet<String>>,
+}
+
+/// What the gate has done for the current transaction.
+#[derive(Debug, Default)]
+struct Current {
+    /// How many times the coordinator was asked to add something.
+    additions: u32,
+    is_cancelled: bool,
+}
+
+impl Gate {
+    pub(super) fn new(coordinator: Arc<TxnCoordinator>, ledger: Ledger) -> Self {
+        Self {
+            coordinator,
+            ledger: Mutex::new(ledger),
+            current: Mutex::default(),
+            checking: tokio::sync::Mutex::default(),
+            cancelled: Notify::new(),
+            unreadable: Mutex::default(),
+        }
+    }
+
+    pub(super) fn ledger(&self) -> MutexGuard<'_, Ledger> {
+        lock(&self.ledger)
+    }
+
+    pub(super) fn open(&self, identity: Identity) {
+        self.ledger().advance(identity);
+        *lock(&self.current) = Current::default();
+    }
+
+    /// Ends the checks for the current transaction, so that its abort does not wait for them.
+    pub(super) fn cancel(&self) {
+        lock(&self.current).is_cancelled = true;
+        self.cancelled.notify_waiters();
+    }
+
+    /// How many times the coordinator was asked to add something to the current transaction.
+    pub(super) fn additions(&self) -> u32 {
+        lock(&self.current).additions
+    }
+
+    /// Lets partitions join. Tells whether a request went unanswered.
+    pub(super) async fn admit_partitions(
+        &self,
+        joining: Vec<Joining>,
+        protocol: Protocol,
+        deadline: Deadline,
+    ) -> Result<bool> {
+        let cluster = self.coordinator.client.cluster();
+        let topics: BTreeMap<&str, &Topic> = joining.iter().map(|one| (one.topic.name(), &one.topic)).collect();
+        let leader = |place: &Place| match place {
+            Place::Partition((topic, partition)) => cluster.leader_and_epoch(topics.get(topic.as_str())?, *partition),
+            Place::Group(_) => None,
+        };
+        let partitions: Vec<Partition> =
+            joining.iter().map(|one| (one.topic.name().to_owned(), one.partition)).collect();
+        let wanted: BTreeMap<_, _> =
+            partitions.iter().cloned().map(Place::Partition).map(|place| (place.clone(), leader(&place))).collect();
+
+        let checking = async {
+            let _checking = self.checking.lock().await;
+            let mut writes = EarlierWrites::new();
+            for (place, leader) in &wanted {
+                let write = self.ledger().in_the_way(place, leader.map(|(_, epoch)| epoch));
+                writes.extend(write.map(|write| (place.clone(), write)));
+            }
+            // The same requests answer for the partitions that the transaction is likely to want next.
+            if !writes.is_empty() {
+                let nodes: BTreeSet<_> = wanted.values().flatten().map(|(node, _)| *node).collect();
+                let shares_a_leader = |place: &Place| leader(place).is_some_and(|(node, _)| nodes.contains(&node));
+                writes.extend(
+                    self.ledger().unconfirmed(|place, write| write.offsets.is_some() && shares_a_leader(place)),
+                );
+            }
+            let must_wait = protocol == Protocol::V2 || !writes.is_empty();
+            let at_rest = if must_wait { self.coordinator.await_recent_markers().await } else { None };
+            let topics: Vec<_> = topics.values().copied().cloned().collect();
+            let check = self.marker_check(deadline).with_topics(&topics).at_rest(at_rest);
+            let leader_epoch = |place: &Place| leader(place).map(|(_, epoch)| epoch);
+            self.run(check, writes, |place| wanted.contains_key(place), leader_epoch).await
+        };
+        self.pass(checking).await?;
+
+        let identity = self.ledger().identity();
+        for (place, leader) in wanted {
+            self.ledger().join(place, leader.map(|(_, epoch)| epoch), None);
+        }
+        if protocol == Protocol::V2 {
+            return Ok(false);
+        }
+        lock(&self.current).additions += 1;
+        self.coordinator.add_partitions(identity, &partitions, deadline).await
+    }
+
+    /// Makes sure that the groups may join. Any two groups may share a partition, so all earlier ones count.
+    pub(super) async fn clear_groups(&self, groups: &[GroupWrite], deadline: Deadline) -> Result<()> {
+        if groups.is_empty() {
+            return Ok(());
+        }
+        self.pass(self.check_groups(groups, deadline)).await
+    }
+
+    /// Lets a group join that has been [cleared](Self::clear_groups). Tells whether a request went unanswered.
+    pub(super) async fn admit_group(&self, group: GroupWrite, protocol: Protocol, deadline: Deadline) -> Result<bool> {
+        let name = group.coordinator.key().to_owned();
+        let identity = self.ledger().identity();
+        self.ledger().join(Place::Group(name.clone()), None, Some(group));
+        if protocol == Protocol::V2 {
+            return Ok(false);
+        }
+        lock(&self.current).additions += 1;
+        self.coordinator.add_group(identity, &name, deadline).await
+    }
+
+    pub(super) async fn check_groups(&self, groups: &[GroupWrite], deadline: Deadline) -> Checked {
+        let _checking = self.checking.lock().await;
+        let mut writes = self.ledger().unconfirmed(|place, _| matches!(place, Place::Group(_)));
+        for group in groups {
+            let place = Place::Group(group.coordinator.key().to_owned());
+            let in_the_way = self.ledger().in_the_way(&place, None);
+            if let Some(mut write) = in_the_way.filter(|_| !writes.contains_key(&place)) {
+                write.group = Some(self.with_all_partitions(group, deadline).await);
+                writes.insert(place, write);
+            }
+        }
+        self.run(self.marker_check(deadline), writes, |_| true, |_| None).await
+    }
+
+    /// Checks the writes that `select` takes from the ledger.
+    pub(super) async fn check(
+        &self,
+        select: impl FnOnce(&Ledger) -> EarlierWrites,
+        looks_once: bool,
+        deadline: Deadline,
+    ) -> Checked {
+        let _checking = self.checking.lock().await;
+        let writes = select(&self.ledger());
+        let check = self.marker_check(deadline);
+        self.run(if looks_once { check.looks_once() } else { check }, writes, |_| true, |_| None).await
+    }
+
+    fn marker_check(&self, deadline: Deadline) -> MarkerCheck<'_> {
+        let identity = self.ledger().identity();
+        MarkerCheck::new(&self.coordinator, identity.id, deadline).for_writer(identity, &self.unreadable)
+    }
+
+    /// Runs a check and enters its result. Only `awaited` places are left in what it holds.
+    async fn run(
+        &self,
+        check: MarkerCheck<'_>,
+        writes: EarlierWrites,
+        awaited: impl Fn(&Place) -> bool,
+        leader_epoch: impl Fn(&Place) -> Option<i32>,
+    ) -> Checked {
+        if writes.is_empty() {
+            return Checked::default();
+        }
+        // Boxed, so that a transaction with nothing to check does not carry the memory of a repair.
+        let mut checked = Box::pin(check.run(writes.clone(), &awaited)).await;
+        self.ledger().note(writes, &checked, leader_epoch);
+        checked.held.retain(|place, _| awaited(place));
+        checked.lost_aborts.retain(awaited);
+        checked
+    }
+
+    /// Fails unless the check has found nothing in the way.
+    async fn pass(&self, checking: impl Future<Output = Checked>) -> Result<()> {
+        let mut cancelled = pin!(self.cancelled.notified());
+        cancelled.as_mut().enable();
+        if lock(&self.current).is_cancelled {
+            return Err(needs_abort(NeedsAbort::Cancelled));
+        }
+        let checked = tokio::select! {
+            biased;
+            () = cancelled => return Err(needs_abort(NeedsAbort::Cancelled)),
+            checked = checking => checked,
+        };
+        if self.coordinator.stray_marker.load(Ordering::Relaxed) {
+            return Err(needs_abort(NeedsAbort::StrayMarker));
+        }
+        if !checked.held.is_empty() && checked.held.len() == checked.lost_aborts.len() {
+            return Err(needs_abort(NeedsAbort::LostMarker));
+        }
+        let refused = checked.into_result(|| Resolution::unknown(None, "an earlier transaction is in its way"));
+        refused.map_err(|error| match error.class() {
+            ErrorClass::Retriable => error.classed(ErrorClass::Abortable),
+            _ => error,
+        })
+    }
+
+    /// A predecessor may have had other partitions of the same topics than this producer has.
+    async fn with_all_partitions(&self, group: &GroupWrite, deadline: Deadline) -> GroupWrite {
+        let names: Vec<_> = group.partitions.iter().map(|(topic, _)| topic.clone()).collect();
+        let mut partitions = BTreeSet::from_iter(group.partitions.iter().cloned());
+        for (name, topic) in self.coordinator.fan_out(deadline).topics(&names).await {
+            let all = topic.iter().flat_map(|topic| &topic.partitions);
+            partitions.extend(all.map(|partition| (name.clone(), partition.partition_index)));
+        }
+        GroupWrite { coordinator: group.coordinator.clone(), partitions: partitions.into_iter().collect() }
+    }
+}
+
+/// The error of a transaction that cannot go on, although the same records will do in the next.
+fn needs_abort(reason: NeedsAbort) -> Error {
+    Error::new(ErrorKind::Transaction, reason).classed(ErrorClass::Abortable)
+}
+
+/// Whether the gate failed a transaction for a reason that the next `begin` removes.
+pub(crate) fn next_begin_mends(error: &Error) -> bool {
+    error.is::<NeedsAbort>()
+}

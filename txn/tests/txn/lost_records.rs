@@ -1,0 +1,90 @@
+//! A transaction some of whose records leave the log before it is committed.
+
+use fencepost_client::{ErrorClass, ErrorKind, Outcome, Record, Result};
+use fencepost_harness::{Cluster, Flavor, on_every_broker};
+use fencepost_txn::{Transaction, TransactionalProducer};
+
+use crate::stage::{NOTHING, Stage, fails};
+
+/// An open transaction with "a" in the stage's topic and "b" in a new one, whose name is returned.
+async fn open_on_two_topics(stage: &Stage<'_>, producer: &TransactionalProducer) -> (Transaction, String) {
+    let other = stage.cluster.topic(1).await;
+    let txn = stage.begin(producer, &["a"]).await;
+    txn.enqueue(&other, Record::new("b")).await.unwrap();
+    txn.flush().await.unwrap();
+    (txn, other)
+}
+
+async fn replace(cluster: &Cluster, topic: &str) {
+    cluster.delete_topic(topic).await;
+    cluster.topic_with(1).name(topic).create().await;
+}
+
+#[track_caller]
+fn is_lost<T: std::fmt::Debug>(result: Result<T>, class: ErrorClass, outcome: Outcome) {
+    assert_eq!(fails(result, class, Some(outcome)).kind(), ErrorKind::Lost);
+}
+
+on_every_broker! {
+    async fn a_live_writer_whose_topic_was_replaced_aborts(cluster) {
+        let stage = Stage::new(cluster).await;
+        let producer = stage.producer().await;
+        let (txn, other) = open_on_two_topics(&stage, &producer).await;
+        replace(cluster, &other).await;
+        is_lost(txn.commit().await, ErrorClass::Abortable, Outcome::Aborted);
+        stage.commit(&producer, &["c"]).await;
+        assert_eq!(stage.committed().await, ["c"]);
+    }
+
+    async fn a_live_writer_whose_records_were_deleted_aborts(cluster) {
+        let stage = Stage::new(cluster).await;
+        let producer = stage.producer().await;
+        let txn = stage.open(&producer, &["a", "b"]).await;
+        cluster.delete_records(&stage.topic, 1, 1).await;
+        is_lost(txn.commit().await, ErrorClass::Abortable, Outcome::Aborted);
+
+        let prepared = stage.prepare(&producer, &["c", "d"]).await;
+        let last = *prepared.token().partitions()[1].offsets().unwrap().end();
+        cluster.delete_records(&stage.topic, 1, last + 1).await;
+        is_lost(prepared.commit().await, ErrorClass::Abortable, Outcome::Aborted);
+        assert_eq!(stage.committed().await, NOTHING);
+    }
+
+    async fn a_token_whose_topic_was_replaced_is_not_committed(cluster) {
+        let stage = Stage::new(cluster).await;
+        let (txn, other) = open_on_two_topics(&stage, &stage.producer().await).await;
+        let token = txn.prepare().await.unwrap().token().clone();
+        replace(cluster, &other).await;
+        for _ in 0..2 {
+            is_lost(stage.resume(&token).commit().await, ErrorClass::Fatal, Outcome::Open);
+        }
+        assert_eq!(stage.visible().await, NOTHING);
+        stage.fence().await;
+    }
+}
+
+#[fencepost_harness::test(long)]
+async fn an_unclean_election_under_a_transaction_is_no_plain_success() {
+    let cluster = Cluster::pair(Flavor::V2).start().await;
+    let topic = cluster.topic_on(&[&[1, 2]]).await;
+    let mut stages = [Stage::new(&cluster).await, Stage::new(&cluster).await];
+    let mut transactions = Vec::new();
+    for stage in &mut stages {
+        stage.topic.clone_from(&topic);
+        let producer = stage.builder().transaction_timeout(std::time::Duration::from_secs(600)).init().await.unwrap();
+        transactions.push(stage.open(&producer, &["kept"]).await);
+    }
+    cluster.stop_followers(&topic, 0).await;
+    for txn in &transactions {
+        txn.send(&topic, Record::new("cut")).await.unwrap().await.unwrap();
+    }
+    let token = transactions.pop().unwrap().prepare().await.unwrap().token().clone();
+    cluster.elect_unclean(&topic, 0).await;
+    cluster.write(&topic, ["other", "other"]).await;
+
+    is_lost(transactions.pop().unwrap().commit().await, ErrorClass::Abortable, Outcome::Aborted);
+    for _ in 0..2 {
+        is_lost(stages[1].resume(&token).commit().await, ErrorClass::Fatal, Outcome::Torn);
+    }
+    assert_eq!(stages[1].resume(&token).status().await.unwrap().outcome(), Outcome::Torn);
+}
