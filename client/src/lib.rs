@@ -70,7 +70,7 @@ pub mod seam {
 
     /// Reading a partition's raw log.
     pub mod log {
-        pub use crate::log::{Fate, Limit, Log, Probe, Reader, RecordDecoder, damaged};
+        pub use crate::log::{Fate, LeaderCheck, Limit, Log, Probe, Reader, RecordDecoder, damaged};
     }
 
     /// The request layer.

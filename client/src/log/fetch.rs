@@ -1,7 +1,5 @@
 //! One fetch from one partition, asked again until the reply says something about the log.
 
-use std::time::Duration;
-
 use bytes::Bytes;
 use fencepost_protocol::ErrorCode;
 use fencepost_protocol::messages::fetch::{
@@ -9,19 +7,14 @@ use fencepost_protocol::messages::fetch::{
 };
 use fencepost_protocol::records::{Batches, RawBatch, RecordError};
 use snafu::Snafu;
-use tokio::time::Instant;
 
 use super::{Log, damaged};
-use crate::backoff::Backoff;
-use crate::client::{Client, Internals};
 use crate::consumer::{EARLIEST, Isolation, LATEST, list_offsets};
 use crate::error::{Compose, Error, ErrorKind, Result};
-use crate::routing::{Call, Route};
+use crate::request::{Call, Deadline, Poller, Route};
 
 /// The last version of Fetch that names topics. Later ones know them only by id.
 const LAST_WITH_NAMES: i16 = 12;
-/// The pauses after empty replies. The connection itself waits out a throttle.
-const PAUSES: Backoff = Backoff::new(Duration::from_millis(2), Duration::from_millis(250));
 
 /// What the leader has at an offset.
 #[derive(Debug)]
@@ -71,11 +64,11 @@ impl Log {
         offset: i64,
         isolation: Isolation,
         max_bytes: i32,
-        deadline: Instant,
+        deadline: Deadline,
     ) -> Result<Fetched> {
         let highest = if self.topic.id().is_some() { i16::MAX } else { LAST_WITH_NAMES };
         let mut call = Call::new(&self.client).until(deadline).versions(0..=highest);
-        let mut repeats = Repeats::new(&self.client, deadline);
+        let mut poller = Poller::new(&self.client, deadline);
         let mut was_throttled = false;
         loop {
             // A broker sends nothing of a reply that would exceed the quota, so a smaller one gets through sooner.
@@ -100,19 +93,21 @@ impl Log {
             }
 
             // A throttled reply leaves the partition out, and a slow read from tiered storage leaves its records out.
-            repeats.pause(if is_throttled { Withheld::Throttled } else { Withheld::Empty }).await?;
+            let withheld = if is_throttled { Withheld::Throttled } else { Withheld::Empty };
+            poller.wait_or(withheld.into()).await?;
         }
     }
 
     /// Where a reader stops. Unlike the watermarks of a fetch, this never lags: a new leader refuses ListOffsets until
     /// its high watermark has reached the end that its log had at the election (KIP-207).
-    pub(super) async fn end(&self, isolation: Isolation, deadline: Instant) -> Result<i64> {
+    pub(super) async fn end(&self, isolation: Isolation, deadline: Deadline) -> Result<i64> {
         self.list_offset(LATEST, isolation, deadline).await
     }
 
-    async fn list_offset(&self, timestamp: i64, isolation: Isolation, deadline: Instant) -> Result<i64> {
+    async fn list_offset(&self, timestamp: i64, isolation: Isolation, deadline: Deadline) -> Result<i64> {
         let offsets =
-            list_offsets(&self.client, &[(&self.topic, self.partition, timestamp)], isolation, deadline).await?;
+            list_offsets(&self.client, &[(&self.topic, self.partition, timestamp)], isolation, deadline.instant())
+                .await?;
         self.check_topic_id(self.topic.id())?;
         Ok(offsets[0])
     }
@@ -123,7 +118,7 @@ impl Log {
         offset: i64,
         isolation: Isolation,
         seen: Watermarks,
-        deadline: Instant,
+        deadline: Deadline,
     ) -> Result<bool> {
         if offset >= seen.end || isolation == Isolation::ReadUncommitted {
             return Ok((0..=offset).contains(&seen.end));
@@ -218,29 +213,8 @@ impl Reply {
     }
 }
 
-/// Paces the fetches that follow empty replies.
-pub(super) struct Repeats<'a> {
-    client: &'a Client,
-    started: Instant,
-    deadline: Instant,
-    count: u32,
-}
-
-impl<'a> Repeats<'a> {
-    pub(super) fn new(client: &'a Client, deadline: Instant) -> Self {
-        Self { client, started: Instant::now(), deadline, count: 0 }
-    }
-
-    pub(super) async fn pause(&mut self, withheld: Withheld) -> Result<()> {
-        self.count += 1;
-        let pause = PAUSES.pause(self.count, self.client.runtime().random());
-        if Instant::now() + pause >= self.deadline {
-            let cause = Error::new(ErrorKind::Timeout, withheld);
-            return Err(Error::timed_out(self.deadline.saturating_duration_since(self.started), Some(cause)));
-        }
-        if !pause.is_zero() {
-            self.client.runtime().sleep_until(Instant::now() + pause).await;
-        }
-        Ok(())
+impl From<Withheld> for Error {
+    fn from(withheld: Withheld) -> Self {
+        Self::new(ErrorKind::Timeout, withheld)
     }
 }

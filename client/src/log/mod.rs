@@ -6,6 +6,7 @@
 mod aborted;
 mod decoder;
 mod fetch;
+mod leader_check;
 mod probe;
 mod reader;
 
@@ -17,14 +18,14 @@ use tokio::time::Instant;
 
 pub(crate) use aborted::AbortedFilter;
 pub use decoder::{RecordDecoder, damaged};
+pub use leader_check::LeaderCheck;
 pub use probe::{Fate, Probe};
 pub use reader::Reader;
 
-use crate::client::{Client, Internals};
+use crate::client::Client;
 use crate::cluster::{Leader, Topic};
 use crate::error::{Compose, Error, ErrorKind, Result};
-use crate::routing::Call;
-use crate::runtime::bounded;
+use crate::request::{Call, Deadline, Route};
 
 /// When a read gives up.
 #[derive(Clone, Copy, Debug)]
@@ -37,10 +38,10 @@ pub enum Limit {
 
 impl Limit {
     /// The deadline of a step that begins now.
-    fn deadline(self) -> Instant {
+    fn deadline(self) -> Deadline {
         match self {
-            Self::Deadline(instant) => instant,
-            Self::Stall(duration) => Instant::now() + bounded(duration),
+            Self::Deadline(instant) => Deadline::from(instant),
+            Self::Stall(duration) => Deadline::after(duration),
         }
     }
 }
@@ -81,9 +82,7 @@ impl Log {
             }
             Ok(topic)
         };
-        let call = Call::new(client).until(limit.deadline());
-        let topic: Topic =
-            client.runtime().within(call.deadline(), look_up).await.unwrap_or_else(|| Err(call.timed_out()))?;
+        let topic = limit.deadline().within(client, look_up).await?;
         let topic_id = topic_id.or(topic.id());
         let log = Self { client: client.clone(), topic, partition, topic_id, limit };
         log.check_topic_id(log.topic.id())?;
@@ -93,6 +92,24 @@ impl Log {
     /// The topic's handle.
     pub fn topic(&self) -> &Topic {
         &self.topic
+    }
+
+    /// The leader epoch in which fetches are served now. If it is the same after a read, one leader has served it all.
+    pub async fn leader_epoch(&self) -> Result<i32> {
+        Ok(self.current_leader().await?.epoch)
+    }
+
+    /// The partition's leader, once it has one that can be reached.
+    pub(crate) async fn current_leader(&self) -> Result<Leader> {
+        let mut call = Call::new(&self.client).until(self.limit.deadline());
+        let route = Route::Leader(&self.topic, self.partition);
+        loop {
+            call.connection(route).await?;
+            match self.leader() {
+                Err(error) => call.pause(route, error).await?,
+                leader => return leader,
+            }
+        }
     }
 
     /// The partition's leader, by the client's metadata.

@@ -8,7 +8,8 @@ use fencepost_protocol::records::RawBatch;
 use super::fetch::{Fetched, Reply, Watermarks};
 use super::{Log, damaged};
 use crate::consumer::Isolation;
-use crate::error::Result;
+use crate::error::{ErrorKind, Result};
+use crate::request::{DescribeProducers, FanOut, left_out};
 
 /// What a partition's log shows of the transaction that holds a batch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -103,7 +104,8 @@ impl Probe {
 
     /// Asks the leader, which takes a few small requests.
     ///
-    /// Only where the transaction has ended behind another that is still open does it read on to the marker.
+    /// Behind somebody else's open transaction a read_committed fetch gets nothing. Only there does it read on towards
+    /// the marker, and only if this transaction has ended or the broker has no DescribeProducers.
     pub async fn ask(&mut self, log: &Log) -> Result<Fate> {
         loop {
             let watermarks = match self.fetch_committed(log).await? {
@@ -111,7 +113,7 @@ impl Probe {
                 Fetched::Nothing(watermarks) if watermarks.end <= self.offset => watermarks,
                 _ => return Ok(Fate::Gone),
             };
-            if self.holds_stable_offset(watermarks) {
+            if self.holds_stable_offset(watermarks) || self.is_described_as_open(log).await? {
                 return Ok(Fate::Open);
             }
             if let Some(fate) = self.scan(log).await? {
@@ -146,6 +148,20 @@ impl Probe {
         let is_own_start = watermarks.end == self.batch.base_offset;
         let is_clamped = watermarks.end == watermarks.log_start && watermarks.log_start > 0;
         is_own_start && !is_clamped && watermarks.high > self.offset
+    }
+
+    /// Whether the leader's state of the producer has a transaction open that began at or before the batch. It is
+    /// `false` where the broker cannot or will not tell.
+    async fn is_described_as_open(&self, log: &Log) -> Result<bool> {
+        let fan_out = FanOut::new(&log.client).until(log.limit.deadline()).with_topics([&log.topic]);
+        let partition = (log.topic.name().to_owned(), log.partition);
+        let mut answers = fan_out.ask(&DescribeProducers { replica: None }, vec![partition]).await;
+        let producers = match answers.pop_first().ok_or_else(left_out)?.1 {
+            Err(error) if matches!(error.kind(), ErrorKind::Unsupported | ErrorKind::Denied) => return Ok(false),
+            producers => producers.map_err(|error| log.failed_at(self.offset, error))?,
+        };
+        let own = producers.iter().find(|producer| producer.producer_id() == self.batch.producer_id);
+        Ok(own.and_then(|producer| producer.start_offset()).is_some_and(|start| start <= self.offset))
     }
 
     /// Reads on to the producer's next marker. It stops with `None` as soon as a fetch at the batch can tell.

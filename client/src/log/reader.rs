@@ -5,10 +5,11 @@ use std::ops::Range;
 use bytes::Bytes;
 use fencepost_protocol::records::{Batches, RawBatch, RecordError};
 
-use super::fetch::{Fetched, Repeats, Reply, Withheld};
+use super::fetch::{Fetched, Reply, Withheld};
 use super::{AbortedFilter, Log, damaged};
 use crate::consumer::Isolation;
 use crate::error::Result;
+use crate::request::Poller;
 
 /// Fetches begin small and grow, because a quota charges for whatever follows a short range in the same reply.
 const FIRST_FETCH_BYTES: i32 = 16 << 10;
@@ -69,7 +70,8 @@ impl Reader {
                 return Ok(Some(batch));
             }
             let position = self.position;
-            if !self.advance().await.map_err(|error| self.log.failed_at(position, error))? {
+            // Boxed, so that the future of each batch, and of every caller, is not as large as that of a fetch.
+            if !Box::pin(self.advance()).await.map_err(|error| self.log.failed_at(position, error))? {
                 return Ok(None);
             }
         }
@@ -139,7 +141,7 @@ impl Reader {
     /// Fetches more, or moves past offsets that have no batch. Returns `false` at the end.
     async fn advance(&mut self) -> Result<bool> {
         let deadline = self.log.limit.deadline();
-        let mut repeats = Repeats::new(&self.log.client, deadline);
+        let mut poller = Poller::new(&self.log.client, deadline);
         while self.position < self.until {
             match self.log_end {
                 LogEnd::AtLeast(end) if self.position >= end => {
@@ -162,7 +164,7 @@ impl Reader {
                     self.position = watermarks.end;
                 }
                 Fetched::Nothing(_) | Fetched::BeyondEnd => {
-                    repeats.pause(Withheld::Empty).await?;
+                    poller.wait_or(Withheld::Empty.into()).await?;
                     self.log_end = LogEnd::AtLeast(self.position);
                 }
             }

@@ -150,7 +150,7 @@ async fn is_left_behind(round: &Call<'_>, dissenter: &Address, claimant: &Addres
 }
 
 /// Up to [`ASKED`] of the brokers, at random.
-fn choose(client: &Client, mut brokers: Vec<Address>) -> Vec<Address> {
+pub(crate) fn choose<T>(client: &Client, mut brokers: Vec<T>) -> Vec<T> {
     if brokers.len() > ASKED {
         let turn = client.runtime().random() as usize % brokers.len();
         brokers.rotate_left(turn);
@@ -160,7 +160,7 @@ fn choose(client: &Client, mut brokers: Vec<Address>) -> Vec<Address> {
 }
 
 /// The results of requests to several brokers. Once `enough` have succeeded, the rest have [`GRACE`] to finish.
-pub(super) async fn gather<T, F>(client: &Client, asking: Vec<F>, enough: usize) -> Vec<Result<T>>
+pub(crate) async fn gather<T, F>(client: &Client, asking: Vec<F>, enough: usize) -> Vec<Result<T>>
 where
     F: Future<Output = Result<T>> + Send,
     T: Send,

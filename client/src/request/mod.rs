@@ -35,6 +35,7 @@ mod write_txn_markers;
 
 pub use call::Call;
 pub use confirm::confirm_coordinator;
+pub(crate) use confirm::{choose, gather};
 pub use deadline::Deadline;
 pub use describe_configs::{ConfigEntry, ConfigResource, describe_configs};
 pub use describe_producers::{ActiveProducer, DescribeProducers};

@@ -4,6 +4,7 @@ mod connections;
 mod consumer;
 mod deposed;
 mod group;
+mod log;
 mod metadata;
 mod metrics;
 mod other_cluster;

@@ -1,35 +1,38 @@
 //! Asks the logs what became of a transaction. They are what readers see, so they outrank the coordinator.
 
 mod finding;
+mod partition;
 mod scan;
 
 use std::time::Duration;
 
-use fencepost_client::seam::{
-    Backoff, Compose, EARLIEST, Identity, Internals, fetch_partition, list_offsets, side_by_side,
-};
-use fencepost_client::{Client, Error, ErrorKind, Isolation, Result};
-use fencepost_protocol::records::{Batches, RecordError};
+pub(crate) use fencepost_client::seam::log::damaged;
+use fencepost_client::seam::log::{LeaderCheck, Limit, Log};
+use fencepost_client::seam::request::{Deadline, Poller};
+use fencepost_client::seam::{Backoff, Identity, side_by_side};
+use fencepost_client::{Client, Error, ErrorClass, ErrorKind, Result};
 use tokio::time::Instant;
 
 pub use self::finding::{Finding, PartitionFinding};
-use self::scan::Scan;
+use self::partition::PartitionProof;
 use crate::{Token, TokenPartition};
 
-/// How many partitions are read at once, and how much of each in one fetch.
+/// How many partitions are read at once.
 const WIDTH: usize = 16;
+/// How long a partition that gives no answer holds up the others in the first round. It doubles with each failure.
+const FIRST_STALL: Duration = Duration::from_secs(2);
 pub(crate) const FETCH_BYTES: usize = 1 << 20;
 /// The pauses between looks at something that a broker is about to do.
 pub(crate) const POLLING: Backoff = Backoff::new(Duration::from_millis(2), Duration::from_millis(250));
 /// How long to look for markers that may never come, where an answer without them is still true.
 pub(crate) const COURTESY: Duration = Duration::from_secs(2);
 
-/// How far to read.
+/// How long to wait for markers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Patience {
-    /// To the end that each log has now.
+    /// Not at all: each log is taken as it is now.
     OnePass,
-    /// As far, and then for markers that may be on their way, up to [`COURTESY`].
+    /// Up to [`COURTESY`], for markers that may be on their way.
     Brief,
     /// Until the markers come, or the deadline does.
     ForMarkers,
@@ -42,114 +45,112 @@ pub(crate) async fn examine(
     patience: Patience,
     deadline: Instant,
 ) -> Vec<PartitionFinding> {
-    let mut readers: Vec<_> =
-        token.partitions().iter().map(|written| Reader::new(client, token.0.identity, written)).collect();
-    let mut last_call = None;
-    for round in 1.. {
-        let unsettled = readers.iter_mut().filter(|reader| reader.is_unsettled(patience));
-        side_by_side(WIDTH, unsettled.map(|reader| reader.pass(deadline)).collect()).await;
-        let again_at = Instant::now() + POLLING.pause(round, client.runtime().random());
-        let brief = || if patience == Patience::Brief { deadline.min(again_at + COURTESY) } else { deadline };
-        if again_at >= *last_call.get_or_insert_with(brief)
-            || !readers.iter().any(|reader| reader.is_unsettled(patience))
-        {
-            break;
+    let deadline = Deadline::from(deadline);
+    let leaders = LeaderCheck::new(client, token.partitions().iter().map(TokenPartition::topic));
+    let examiner = |written| Examiner::new(client, &leaders, token.0.identity, written);
+    let mut examiners: Vec<_> = token.partitions().iter().map(examiner).collect();
+    let mut poller = Poller::new(client, deadline);
+    let mut courtesy = None;
+    let mut awaits_markers = true;
+    loop {
+        let unsettled = examiners.iter_mut().filter(|examiner| examiner.is_unsettled(awaits_markers));
+        side_by_side(WIDTH, unsettled.map(|examiner| examiner.look(deadline)).collect()).await;
+        awaits_markers = match patience {
+            Patience::OnePass => false,
+            Patience::Brief => !courtesy.get_or_insert_with(|| Deadline::after(COURTESY)).has_passed(),
+            Patience::ForMarkers => true,
+        };
+        let is_settled = !examiners.iter().any(|examiner| examiner.is_unsettled(awaits_markers));
+        if is_settled || !poller.wait().await {
+            return examiners.into_iter().map(|examiner| examiner.found).collect();
         }
-        client.runtime().sleep_until(again_at).await;
     }
-    readers.into_iter().map(|reader| reader.found).collect()
 }
 
-struct Reader<'a> {
+/// Looks at one partition, as often as it takes.
+struct Examiner<'a> {
     client: &'a Client,
+    leaders: &'a LeaderCheck<'a>,
+    writer: Identity,
     written: &'a TokenPartition,
-    scan: Option<Scan>,
+    /// What has been read, and the leader epoch in which it was.
+    proof: Option<(PartitionProof, i32)>,
+    stall: Duration,
     found: PartitionFinding,
 }
 
-impl<'a> Reader<'a> {
-    fn new(client: &'a Client, writer: Identity, written: &'a TokenPartition) -> Self {
-        let scan = written.offsets.map(|offsets| Scan::new(writer, offsets));
-        let finding = if scan.is_some() { Finding::Unreadable } else { Finding::Gone };
-        let found = PartitionFinding::new(written, finding);
-        Self { client, written, scan, found }
+impl<'a> Examiner<'a> {
+    fn new(client: &'a Client, leaders: &'a LeaderCheck<'a>, writer: Identity, written: &'a TokenPartition) -> Self {
+        let found = PartitionFinding::new(written, Finding::Unreadable);
+        Self { client, leaders, writer, written, proof: None, stall: FIRST_STALL, found }
     }
 
-    fn is_unsettled(&self, patience: Patience) -> bool {
+    fn is_unsettled(&self, awaits_markers: bool) -> bool {
         match self.found.finding {
-            Finding::Unreadable => self.found.error.is_none(),
-            Finding::Unmarked => patience != Patience::OnePass,
+            Finding::Unreadable => self.found.error.as_ref().is_none_or(|error| error.class() == ErrorClass::Retriable),
+            Finding::Unmarked => awaits_markers,
             _ => false,
         }
     }
 
-    async fn pass(&mut self, deadline: Instant) {
-        let (client, allowed) = (self.client, deadline.saturating_duration_since(Instant::now()));
-        let read = client.runtime().within(deadline, self.read(deadline)).await;
-        (self.found.finding, self.found.error) = match read.unwrap_or_else(|| Err(Error::timed_out(allowed, None))) {
-            Ok(finding) => (finding, None),
-            // The deadline that ends the wait for a marker does not undo what the passes before it saw.
-            Err(error) if error.kind() == ErrorKind::Timeout && self.found.finding == Finding::Unmarked => return,
-            Err(error) if error.kind() == ErrorKind::UnknownTopic => {
-                self.found = PartitionFinding::of_deleted_topic(self.written, error);
+    async fn look(&mut self, deadline: Deadline) {
+        // Boxed, so that a round holds a large future only for the partitions that are being read.
+        match deadline.within(self.client, Box::pin(self.confirmed_finding())).await {
+            Ok(Some(found)) => self.found = found,
+            Ok(None) => self.found = PartitionFinding::new(self.written, Finding::Unreadable),
+            Err(error) => self.failed(error, deadline),
+        }
+    }
+
+    fn failed(&mut self, error: Error, deadline: Deadline) {
+        if error.kind() == ErrorKind::Timeout {
+            self.stall = self.stall.saturating_mul(2);
+            // A look that the deadline cuts short says less than the one before it.
+            let has_seen_more = self.found.finding == Finding::Unmarked || self.found.error.is_some();
+            if has_seen_more && deadline.has_passed() {
                 return;
             }
-            Err(error) if error.kind() == ErrorKind::Denied => (Finding::Denied, Some(error)),
-            Err(error) => (Finding::Unreadable, Some(error)),
-        };
+        }
+        let finding = if error.kind() == ErrorKind::Denied { Finding::Denied } else { Finding::Unreadable };
+        self.found = PartitionFinding { error: Some(error), ..PartitionFinding::new(self.written, finding) };
     }
 
-    async fn read(&mut self, deadline: Instant) -> Result<Finding> {
-        let (client, written) = (self.client, self.written);
-        let Some(scan) = &mut self.scan else { return Ok(Finding::Gone) };
-        let topic = client.topic(&written.topic).await?;
-        if written.was_replaced_by(&topic) {
-            client.refresh().await?;
-        }
-        let fetch = async |offset, bytes| {
-            fetch_partition(client, (&topic, written.partition), offset, Isolation::ReadUncommitted, bytes, deadline)
-                .await
-        };
-        let mut end = None;
-        loop {
-            let (from, earlier_witness) = (scan.position, scan.witness);
-            let data = match fetch(from, FETCH_BYTES).await {
-                _ if written.was_replaced_by(&topic) => return Ok(Finding::Gone),
-                Err(error) if error.kind() == ErrorKind::OffsetOutOfRange => {
-                    let wanted = [(&topic, written.partition, EARLIEST)];
-                    match scan.skip_to(list_offsets(client, &wanted, Isolation::ReadUncommitted, deadline).await?[0]) {
-                        Some(finding) => return Ok(finding),
-                        None => continue,
-                    }
-                }
-                data => data?,
-            };
-            let mut batches = Batches::new(data.records.unwrap_or_default());
-            let finding = batches.find_map(|batch| batch.and_then(|batch| scan.read(&batch)).transpose());
-            match (finding.transpose().map_err(damaged)?, scan.witness) {
-                // Between two fetches the cleaner may have taken the witness, and then the transaction's own marker.
-                (Some(finding), Some(witness)) if finding != Finding::Gone && scan.witness == earlier_witness => {
-                    let still_there = match fetch(witness, 1).await {
-                        Err(error) if error.kind() == ErrorKind::OffsetOutOfRange => None,
-                        data => Batches::new(data?.records.unwrap_or_default()).next().transpose().map_err(damaged)?,
-                    };
-                    return Ok(if still_there.is_some_and(|batch| scan.is_witness(&batch)) {
-                        finding
-                    } else {
-                        Finding::Gone
-                    });
-                }
-                (Some(finding), _) => return Ok(finding),
-                (None, _) => {}
+    /// The finding, once other brokers bear it out. A deposed broker has neither the records and markers that came
+    /// after its time, nor the topics that were created since, and it still has what an unclean election has cut.
+    async fn confirmed_finding(&mut self) -> Result<Option<PartitionFinding>> {
+        let written = self.written;
+        match self.read().await {
+            Err(error) if error.kind() == ErrorKind::UnknownTopic => {
+                self.leaders.confirm_deleted(written.topic(), written.topic_id(), written.partition).await?;
+                Ok(Some(PartitionFinding::of_deleted_topic(written, error)))
             }
-            if scan.position >= *end.get_or_insert(data.high_watermark) || scan.position == from {
-                // A new leader's high watermark can lag behind records that were acknowledged.
-                return Ok(if scan.is_past_the_records() { Finding::Unmarked } else { Finding::Unreadable });
-            }
+            found => found,
         }
     }
-}
 
-pub(crate) fn damaged(cause: RecordError) -> Error {
-    Error::new(ErrorKind::Malformed, cause)
+    /// `None` if the log changed under the proof.
+    async fn read(&mut self) -> Result<Option<PartitionFinding>> {
+        let written = self.written;
+        let limit = Limit::Stall(self.stall);
+        let log = Log::open(self.client, written.topic(), written.partition, written.topic_id(), limit).await?;
+        let leader_epoch = log.leader_epoch().await?;
+        let Some(offsets) = written.offsets else {
+            self.leaders.confirm(&log, leader_epoch).await?;
+            return Ok(Some(PartitionFinding::new(written, Finding::Gone)));
+        };
+
+        // A log can be truncated at any election, so a proof is made of what one leader has shown in one epoch.
+        self.proof.take_if(|(_, epoch)| *epoch != leader_epoch);
+        let new_proof = || (PartitionProof::new(self.writer, offsets, written.records), leader_epoch);
+        let (proof, _) = self.proof.get_or_insert_with(new_proof);
+        let finding = proof.find(&log).await?;
+        let missing_records = proof.missing_records();
+        let has_same_leader = log.leader_epoch().await? == leader_epoch;
+        let Some(finding) = finding.filter(|_| has_same_leader) else {
+            self.proof = None;
+            return Ok(None);
+        };
+        self.leaders.confirm(&log, leader_epoch).await?;
+        Ok(Some(PartitionFinding { missing_records, ..PartitionFinding::new(written, finding) }))
+    }
 }
