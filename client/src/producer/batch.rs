@@ -97,6 +97,11 @@ impl Sequenced for Batch {
         self.ticket.as_ref().is_some_and(|ticket| ticket.withdraw())
     }
 
+    fn max_timestamp(&self) -> i64 {
+        let Body::Stamped(bytes, _) = &self.body else { return i64::MAX };
+        Batches::new(bytes.clone()).flatten().next().map_or(i64::MIN, |batch| batch.max_timestamp())
+    }
+
     fn is_ready(&self) -> bool {
         !matches!(self.body, Body::Away)
     }

@@ -32,6 +32,7 @@ impl Sender {
                 continue;
             }
             partition.awaited = None;
+            self.start_search(key, partition);
             let Some(address) = self.leader(key, partition, now, round) else { continue };
             let connection = self.connection(&address, partition);
             if self.session.admit.is_some() && !self.admission.has(key) {

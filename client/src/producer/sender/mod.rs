@@ -6,6 +6,7 @@ mod packer;
 mod partition;
 mod request;
 mod route;
+mod search;
 mod settle;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -23,7 +24,7 @@ use self::request::Produced;
 use super::batch::{Batch, Body};
 use super::delivery::Failures;
 use super::intake::{Intake, Notice};
-use super::sequencer::Sequencer;
+use super::sequencer::{Found, Search, Sequencer};
 use super::session::{Identity, PartitionKey, Report, Session};
 use crate::client::Internals;
 use crate::cluster::Topic;
@@ -41,6 +42,7 @@ enum Event {
     Admitted(Result<bool>),
     Renewed(Result<Identity>),
     Packed(Option<Parcel>),
+    Searched(PartitionKey, Search, Found),
 }
 
 /// A flush, which waits for the batches with ids up to `through`.
@@ -190,6 +192,11 @@ impl Sender {
                 self.admission = Admission::default();
                 self.report.unanswered = true;
                 self.fail_session(error);
+            }
+            Event::Searched(key, search, found) => {
+                if let Some(partition) = self.active.get_mut(&key) {
+                    partition.sequencer.searched(&search, &found);
+                }
             }
             Event::Renewed(result) => self.renewed(result),
             Event::Packed(Some(mut parcel)) => {

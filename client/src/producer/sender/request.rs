@@ -9,7 +9,7 @@ use snafu::Snafu;
 use tokio::time::Instant;
 
 use super::partition::Partition;
-use super::{Event, Sender, answer};
+use super::{Event, Sender, answer, search};
 use crate::client::Internals;
 use crate::error::{Compose, Error, ErrorClass, ErrorKind, Result};
 use crate::network::{Address, Connection, Ticket};
@@ -146,6 +146,9 @@ impl Sender {
                     }
                     partition.obstacle = Some(error.clone());
                 }
+            }
+            if let Answer::Retry { maybe_applied: true, .. } | Answer::Refused { maybe_applied: true, .. } = answer {
+                partition.sequencer.distrust_if_older(client.runtime().timestamp() - i64::from(millis(search::OLD)));
             }
             partition.sequencer.answered(*attempt, answer, now);
         }

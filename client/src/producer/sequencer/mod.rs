@@ -8,7 +8,9 @@
 //! 4. At most five numbered batches are unsettled, since a broker remembers no more. It is one until the broker has
 //!    shown that it knows this producer, because a broker that does not accepts any first sequence.
 //! 5. A refusal counts only if the batch was first in line when sent. Otherwise its predecessor may be the cause.
+//! 6. A batch that may have been applied is not sent again while the broker may have forgotten the producer.
 
+mod search;
 #[cfg(test)]
 mod tests;
 
@@ -18,6 +20,8 @@ use std::time::Duration;
 use fencepost_protocol::records::Stamp;
 use tokio::time::Instant;
 
+use self::search::Searching;
+pub(super) use self::search::{Found, Search};
 use super::delivery::Stored;
 use super::session::Identity;
 use crate::error::Error;
@@ -31,6 +35,8 @@ pub(super) trait Sequenced {
     fn count(&self) -> u32;
     fn deadline(&self) -> Instant;
     fn is_ready(&self) -> bool;
+    /// The latest timestamp among the records of a batch that has been sent.
+    fn max_timestamp(&self) -> i64;
     /// Takes back the attempt in flight, and tells whether that certainly never left.
     fn withdraw(&self) -> bool;
 }
@@ -99,6 +105,9 @@ pub(super) struct Sequencer<B> {
     /// Attempts without an answer, those of batches that were given up on included.
     in_flight: usize,
     attempts: u64,
+    searching: Searching,
+    /// The offset after the last batch that was stored, as far as it is known.
+    stored_until: i64,
 }
 
 impl<B: Sequenced> Sequencer<B> {
@@ -112,6 +121,8 @@ impl<B: Sequenced> Sequencer<B> {
             proven_at: None,
             in_flight: 0,
             attempts: 0,
+            searching: Searching::No,
+            stored_until: 0,
         }
     }
 
@@ -157,6 +168,7 @@ impl<B: Sequenced> Sequencer<B> {
     /// The partition is a new one of the same name, which may or may not have seen our last batches.
     pub(super) fn log_replaced(&mut self) {
         self.proven_at = None;
+        self.stored_until = 0;
         self.spent |= !self.transactional && self.is_numbering();
     }
 
@@ -225,7 +237,12 @@ impl<B: Sequenced> Sequencer<B> {
         let first = self.queue.front()?;
         let overdue = now >= first.batch.deadline();
         let error = match &first.state {
-            &State::Stored(stored) => return self.queue.pop_front().map(|entry| Verdict::Stored(entry.batch, stored)),
+            &State::Stored(stored) => {
+                if let Some(offset) = stored.offset {
+                    self.stored_until = offset.saturating_add(first.batch.count().into());
+                }
+                return self.queue.pop_front().map(|entry| Verdict::Stored(entry.batch, stored));
+            }
             State::Waiting if overdue || abandon => None,
             State::InFlight { .. } if overdue => None,
             State::Waiting | State::InFlight { .. } => return None,
@@ -265,6 +282,9 @@ impl<B: Sequenced> Sequencer<B> {
         if entry.sequence.is_some() {
             (self.spent, self.proven_at) = (true, None);
         }
+        if self.in_flight == 0 && !self.queue.iter().take(WINDOW).any(Entry::awaits_resend_in_doubt) {
+            self.searching = Searching::No;
+        }
         let is_out = matches!(entry.state, State::InFlight { .. }) && !entry.batch.withdraw();
         let maybe_applied = entry.maybe_applied || is_out;
         Some(Verdict::Failed { batch: entry.batch, error, maybe_applied })
@@ -275,7 +295,7 @@ impl<B: Sequenced> Sequencer<B> {
         let is_pending = |entry: &Entry<B>| !matches!(entry.state, State::InFlight { .. } | State::Stored(_));
         let index = self.queue.iter().take(window).position(is_pending)?;
         let entry = &self.queue[index];
-        let can_go = matches!(entry.state, State::Waiting) && entry.batch.is_ready();
+        let can_go = matches!(entry.state, State::Waiting) && entry.batch.is_ready() && self.searching == Searching::No;
         (can_go && self.in_flight < window && (entry.sequence.is_some() || !self.spent)).then_some(index)
     }
 

@@ -28,6 +28,10 @@ impl Sequenced for Records {
         false
     }
 
+    fn max_timestamp(&self) -> i64 {
+        0
+    }
+
     fn is_ready(&self) -> bool {
         true
     }

@@ -1,6 +1,7 @@
 //! The producer outside transactions.
 
 mod buffering;
+mod expiry;
 mod failures;
 mod lifecycle;
 mod partitions;
