@@ -113,7 +113,7 @@ impl Probe {
                 Fetched::Nothing(watermarks) if watermarks.end <= self.offset => watermarks,
                 _ => return Ok(Fate::Gone),
             };
-            if self.holds_stable_offset(watermarks) || self.is_described_as_open(log).await? {
+            if self.holds_stable_offset(log, watermarks).await? || self.is_described_as_open(log).await? {
                 return Ok(Fate::Open);
             }
             if let Some(fate) = self.scan(log).await? {
@@ -142,12 +142,16 @@ impl Probe {
         self.unless_gone(log, Fate::Committed).await
     }
 
-    /// Whether the last stable offset stands at this very batch. It also stands at the log start for a transaction
-    /// that began before that, and at a high watermark that lags.
-    fn holds_stable_offset(&self, watermarks: Watermarks) -> bool {
-        let is_own_start = watermarks.end == self.batch.base_offset;
+    /// Whether the last stable offset stands at this very batch, because its transaction is open.
+    async fn holds_stable_offset(&self, log: &Log, watermarks: Watermarks) -> Result<bool> {
+        // The last stable offset also stands at the log start for somebody's transaction that began before that.
         let is_clamped = watermarks.end == watermarks.log_start && watermarks.log_start > 0;
-        is_own_start && !is_clamped && watermarks.high > self.offset
+        if watermarks.end != self.batch.base_offset || is_clamped || watermarks.high <= self.offset {
+            return Ok(false);
+        }
+        // A new leader may have the marker above a high watermark that still lags.
+        let last_stable = log.end(Isolation::ReadCommitted, log.limit.deadline()).await;
+        Ok(last_stable.map_err(|error| log.failed_at(self.offset, error))? == self.batch.base_offset)
     }
 
     /// Whether the leader's state of the producer has a transaction open that began at or before the batch. It is

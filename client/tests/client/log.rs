@@ -113,6 +113,16 @@ async fn an_empty_reply_is_asked_again_and_never_taken_for_the_end() {
         assert_eq!(rule.hits(), 3);
     }
 
+    // The high watermark has passed the first transaction's record, and not yet its marker.
+    let rule = proxy.on::<FetchRequest>().when(|request| request.isolation_level == 1).once();
+    let rule = rule.rewrite_reply(each_partition(|data| {
+        data.records = None;
+        data.high_watermark = 1;
+        data.last_stable_offset = 0;
+    }));
+    assert_eq!(log.fate_at(producer.producer_id, 0).await.unwrap(), Fate::Committed);
+    assert_eq!(rule.hits(), 1);
+
     let _for_ever = proxy.on::<FetchRequest>().rewrite_reply(each_partition(slow_tier));
     let client = Client::connect(proxy.bootstrap()).await.unwrap();
     client.topic(&topic).await.unwrap();

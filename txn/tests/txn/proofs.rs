@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use fencepost_client::{Client, Outcome, Record};
 use fencepost_harness::java::NewRecord;
-use fencepost_harness::{Cluster, Flavor, RawProducer, Wire, on_every_broker, unique};
+use fencepost_harness::{Cluster, Flavor, Proxy, RawProducer, Wire, on_every_broker, unique};
 use fencepost_protocol::messages::fetch::FetchRequest;
 use fencepost_protocol::messages::metadata::MetadataRequest;
 use fencepost_protocol::messages::write_txn_markers::{
@@ -202,6 +202,23 @@ async fn a_high_watermark_that_lags_is_no_truncation() {
     assert_eq!(lag.hits(), 4);
 }
 
+#[fencepost_harness::test]
+async fn a_proof_does_not_create_a_deleted_topic() {
+    let cluster = Cluster::shared(Flavor::V2).await;
+    let stage = Stage::new(cluster).await;
+    let token = prepare(begin(&stage, 1, 10).await).await;
+    cluster.delete_topic(&stage.topic).await;
+    let proxy = Proxy::start(cluster).await;
+    let client = Client::builder(proxy.bootstrap()).auto_create_topics(true).connect().await.unwrap();
+    look_through(&client, &token).await.is(Finding::Gone, 1);
+    let mut lookups = proxy.seen::<MetadataRequest>().into_iter().map(|(_, request)| request);
+    assert!(!lookups.any(|request| request.allow_auto_topic_creation && names_a_topic(&request)));
+}
+
+fn names_a_topic(request: &MetadataRequest) -> bool {
+    request.topics.as_ref().is_some_and(|topics| !topics.is_empty())
+}
+
 #[fencepost_harness::test(long)]
 async fn an_unclean_election_is_found_and_a_deposed_leader_proves_nothing() {
     let cluster = Cluster::pair(Flavor::V2).start().await;
@@ -236,7 +253,6 @@ async fn an_unclean_election_cuts_half(cluster: &Cluster) {
 async fn a_leader_that_no_other_broker_confirms_proves_nothing(cluster: &Cluster) {
     let stage = replicated_stage(cluster, &[1, 2]).await;
     let token = prepare(begin(&stage, 2, 10).await).await;
-    let names_a_topic = |request: &MetadataRequest| request.topics.as_ref().is_some_and(|topics| !topics.is_empty());
     let _silent = stage.proxy.on::<MetadataRequest>().to_node(2).when(names_a_topic).drop_request();
     let status = resume(&stage.client, &token).timeout(Duration::from_secs(8)).status().await.unwrap();
     let found = &status.partitions()[0];
