@@ -49,8 +49,13 @@ async fn programs_move_to_the_healthy_brokers(flavor: Flavor) {
     let bootstrap = [DEPOSED, 1, 3].map(|node| cluster.address(node).to_string()).join(",");
     run_at(&bootstrap, &["commit", &writer.token], "").await.exits(0);
     writer.assert_each_record_is_visible_once().await;
-    for (job, _) in &mut jobs {
-        job.assert_succeeds().await;
+    for (job, is_restarted) in &mut jobs {
+        if *is_restarted {
+            job.assert_succeeds().await;
+        } else {
+            // Until the client has noticed, the deposed broker can refuse a write for its newer epoch.
+            job.assert_succeeds_by_the_next_run().await;
+        }
     }
 
     cluster.heal(DEPOSED).await;

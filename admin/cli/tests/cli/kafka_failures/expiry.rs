@@ -50,13 +50,7 @@ async fn idle_copy(cluster: &Cluster) {
     job.start();
     job.next_commit().await.release().await;
     forgotten(cluster, &job.name, &job.output).await;
-    let ran = job.end().await;
-    if ran.code == Some(0) {
-        return job.assert_each_record_is_visible_once().await;
-    }
-    ran.exits(1).says("expired");
-    job.start();
-    job.assert_succeeds().await;
+    job.assert_succeeds_by_the_next_run().await;
 }
 
 async fn committed_token(cluster: &Cluster) {

@@ -8,6 +8,7 @@ use fencepost_harness::{Cluster, HeldRequest, Holding, Proxy, Wire, eventually};
 use fencepost_protocol::messages::end_txn::EndTxnRequest;
 use fencepost_protocol::messages::offset_fetch::{OffsetFetchRequest, OffsetFetchRequestTopic};
 use fencepost_protocol::messages::produce::ProduceRequest;
+use serde_json::Value;
 use tokio::process::Child;
 
 use super::{repair, visible_numbers};
@@ -149,7 +150,7 @@ impl<'a> Job<'a> {
     pub(super) async fn next_commit(&mut self) -> HeldCommit {
         match self.next_commit_unless_it_fails().await {
             Some(commit) => commit,
-            None => panic!("{} ended before its commit: {:#?}", self.name.clone(), self.wait().await),
+            None => panic!("{} ended before its commit: {:#?}", self.name, finish(self.process.take().unwrap()).await),
         }
     }
 
@@ -161,9 +162,17 @@ impl<'a> Job<'a> {
         }
     }
 
-    /// Waits for the running program to end by itself.
-    pub(super) async fn wait(&mut self) -> Ran {
-        finish(self.process.take().unwrap()).await
+    /// Waits until the running program has opened so many more connections, and kills it. Gives `None` then, and how it
+    /// ended if it ends first.
+    pub(super) async fn kill_after_connections(&mut self, count: usize) -> Option<Ran> {
+        let wanted = self.proxy.connections() + count;
+        let mut process = self.process.take().unwrap();
+        tokio::select! {
+            () = eventually("more connections", || async { self.proxy.connections() >= wanted }) => {}
+            _ = process.wait() => return Some(finish(process).await),
+        }
+        process.kill().await.unwrap();
+        None
     }
 
     /// Lets the running program work through the rest of its input, or fail.
@@ -190,17 +199,31 @@ impl<'a> Job<'a> {
         self.assert_each_record_is_visible_once().await;
     }
 
-    /// Like [`assert_succeeds`](Self::assert_succeeds), but the program may fail first over a marker that Kafka has
-    /// lost, which was for this `decision`. It must then succeed after the repair that `stuck` prints.
+    /// Like [`assert_succeeds`](Self::assert_succeeds), but the running program may fail. The next run must then succeed.
+    pub(super) async fn assert_succeeds_by_the_next_run(&mut self) {
+        let first = self.end().await;
+        self.run_again_if_it_failed(first).await;
+    }
+
+    /// The same, but before that next run an operator repairs a marker that Kafka has lost, which was for `decision`.
     pub(super) async fn assert_succeeds_after_at_most_a_repair(&mut self, decision: &str) {
-        let ran = self.end().await;
-        if ran.code == Some(0) {
-            return self.assert_each_record_is_visible_once().await;
+        let first = self.end().await;
+        if first.code != Some(0) {
+            repair(self.cluster, &self.name, decision).await;
         }
-        println!("{} needs a repair: {ran:#?}", self.name);
-        repair(self.cluster, &self.name, decision).await;
-        self.start();
-        self.assert_succeeds().await;
+        self.run_again_if_it_failed(first).await;
+    }
+
+    async fn run_again_if_it_failed(&mut self, first: Ran) {
+        if first.code != Some(0) {
+            println!("{} failed at first: {first:#?}", self.name);
+            self.start();
+            let second = self.end().await.exits(0).json();
+            // A load that fails says how many lines are committed at least.
+            let claimed = serde_json::from_str::<Value>(&first.stdout).ok().and_then(|told| told["lines"].as_u64());
+            assert!(claimed <= second["skipped"].as_u64(), "{first:#?}\n{second}");
+        }
+        self.assert_each_record_is_visible_once().await;
     }
 
     pub(super) async fn assert_each_record_is_visible_once(&self) {

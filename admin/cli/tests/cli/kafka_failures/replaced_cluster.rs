@@ -2,15 +2,19 @@
 
 use fencepost_harness::java::Isolation::{ReadCommitted, ReadUncommitted};
 use fencepost_harness::{Cluster, Flavor, RawProducer, Wire, unique};
+use fencepost_protocol::ApiKey;
 use fencepost_protocol::messages::describe_transactions::DescribeTransactionsRequest;
 
 use super::job::{Job, PATIENT, PROGRAMS, Size};
 use super::killed_writer::KilledWriter;
 use super::{three_brokers, under_both_protocols};
 
-under_both_protocols!(programs_fail_and_change_nothing_in_the_new_cluster);
+/// Several connections to each of the three brokers.
+const ATTEMPTS: usize = 20;
 
-async fn programs_fail_and_change_nothing_in_the_new_cluster(flavor: Flavor) {
+under_both_protocols!(programs_change_nothing_in_the_new_cluster);
+
+async fn programs_change_nothing_in_the_new_cluster(flavor: Flavor) {
     let cluster = three_brokers(flavor).start().await;
     let output = cluster.topic(2).await;
     let writer = KilledWriter::new(&cluster, unique("writer"), &output).await;
@@ -37,9 +41,15 @@ async fn programs_fail_and_change_nothing_in_the_new_cluster(flavor: Flavor) {
 
     drop(commits);
     for job in &mut jobs {
+        job.proxy.forget_seen();
         job.proxy.accept_connections();
-        let ran = job.wait().await;
-        assert!(ran.code != Some(0) && ran.stderr.contains("cluster"), "{ran:#?}");
+        // It may go on looking for its own cluster until its deadline, which is minutes away.
+        if let Some(ran) = job.kill_after_connections(ATTEMPTS).await {
+            assert!(ran.code != Some(0) && ran.stderr.contains("cluster"), "{ran:#?}");
+        }
+        let asked = job.proxy.seen_keys();
+        assert!(asked.contains(&ApiKey::METADATA), "{asked:?}");
+        assert!(asked.iter().all(|key| [ApiKey::API_VERSIONS, ApiKey::METADATA].contains(key)), "{asked:?}");
     }
     for verb in ["commit", "abort", "salvage"] {
         writer.run(verb, &["--yes"]).await.exits(2).says("cluster");
