@@ -101,8 +101,10 @@
 //!
 //! # Stability
 //!
-//! What these docs show is stable: later releases add items, variants and fields, and take none away. Hidden items
-//! and the crates that this one is built from are not covered. `docs/compatibility.md` has the whole promise.
+//! A program that follows these docs keeps working with later releases, and what it has stored keeps opening. Right and
+//! safe defaults come first, though: a release breaks a program where its users gain by that, and `CHANGELOG.md` then
+//! gives the upgrade step. Hidden items and the crates that this one is built from change freely.
+//! `docs/compatibility.md` has the whole promise.
 
 #![forbid(unsafe_code)]
 
