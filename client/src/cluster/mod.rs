@@ -98,7 +98,7 @@ impl Cluster {
     }
 
     /// Whether the address was a live broker's and no longer is. A deposed broker may well still answer there.
-    pub fn has_dropped(&self, address: &Address) -> bool {
+    pub(crate) fn has_dropped(&self, address: &Address) -> bool {
         lock(&self.view).dropped.contains(address)
     }
 

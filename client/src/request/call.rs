@@ -227,7 +227,8 @@ impl<'a> Call<'a> {
             Route::Leader(topic, partition) => {
                 cluster.leader(topic, partition).map_err(|error| topic.doubt(error, self.started))?.1
             }
-            Route::Coordinator(coordinator) => match coordinator.cached() {
+            // A deposed coordinator never answers NOT_COORDINATOR, so its leaving the cluster has to stand for that.
+            Route::Coordinator(coordinator) => match coordinator.cached().filter(|at| !cluster.has_dropped(at)) {
                 Some(address) => address,
                 None => {
                     let connection = self.dial(any).await?;

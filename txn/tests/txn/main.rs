@@ -33,6 +33,7 @@ mod lost_markers;
 mod lost_records;
 mod metrics;
 mod offsets;
+mod other_cluster;
 mod proofs;
 mod protocols;
 mod rights;

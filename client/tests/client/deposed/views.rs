@@ -5,10 +5,13 @@ use std::sync::atomic::{AtomicI64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use fencepost_client::seam::{Call, Connection, Coordinator, Route};
 use fencepost_client::{Client, Consumer, OutOfRange, Producer, Record, Start};
 use fencepost_harness::{Cluster, Flavor, Proxy, Reply, Stub, eventually, patiently, unique};
+use fencepost_protocol::ApiKey;
 use fencepost_protocol::messages::api_versions::ApiVersionsRequest;
 use fencepost_protocol::messages::fetch::FetchRequest;
+use fencepost_protocol::messages::heartbeat::{HeartbeatRequest, HeartbeatResponse};
 use fencepost_protocol::messages::metadata::MetadataRequest;
 use fencepost_protocol::messages::offset_fetch::OffsetFetchRequest;
 use fencepost_protocol::messages::produce::ProduceRequest;
@@ -38,7 +41,7 @@ fn depose(stub: &Stub, nodes: &'static [i32]) {
 /// Has every node give the metadata offset that `offset_of` returns for it.
 async fn give_offsets(stub: &Stub, offset_of: impl Fn(i32) -> i64 + Send + 'static) {
     let client = Client::connect(stub.bootstrap()).await.unwrap();
-    let versions = client.call_broker(1, &fencepost_client::seam::Connection::api_versions_request()).await.unwrap();
+    let versions = client.call_broker(1, &Connection::api_versions_request()).await.unwrap();
     stub.script::<ApiVersionsRequest>(move |incoming, _| {
         Reply::Answer(versions.clone().finalized_features_epoch(offset_of(incoming.node)))
     });
@@ -64,6 +67,21 @@ async fn without_metadata_offsets_one_refresh_leaves_a_deposed_broker_for_good()
     assert!(attempts(&stub).iter().all(|attempt| attempt.node == 2));
     // With no topic in use, the lists of brokers alone tell.
     assert_eq!(live_brokers(&Client::connect(stub.bootstrap()).await.unwrap()).await, [2].into());
+}
+
+#[tokio::test]
+async fn a_coordinator_that_has_left_the_cluster_is_looked_up_again_without_any_error() {
+    let stub = accepting_stub(2, 1).await;
+    stub.on::<HeartbeatRequest>(|_, _| HeartbeatResponse::default());
+    let client = Client::connect(stub.bootstrap()).await.unwrap();
+    let group = Coordinator::of_group("readers");
+    let beat = async || {
+        Call::new(&client).send(Route::Coordinator(&group), &HeartbeatRequest::default()).await.unwrap();
+        stub.requests().into_iter().rfind(|request| request.header.api_key == ApiKey::HEARTBEAT).unwrap().node
+    };
+    assert_eq!(beat().await, 1);
+    depose(&stub, &[1]);
+    eventually("a heartbeat at the new coordinator", || async { beat().await == 2 }).await;
 }
 
 #[tokio::test]
