@@ -60,20 +60,31 @@ pub(crate) struct Sources {
     pub(crate) properties: Vec<String>,
 }
 
+/// A command line that has been read.
+pub(crate) struct Parsed {
+    pub(crate) cli: Cli,
+    pub(crate) sources: Sources,
+    /// Whether `--dry-run` was given, to whichever command.
+    pub(crate) is_dry_run: bool,
+}
+
 /// The whole command line's definition.
 pub(crate) fn definition() -> clap::Command {
     with_sources(Cli::command())
 }
 
 /// Reads the command line, or exits with help or a usage error.
-pub(crate) fn parse() -> (Cli, Sources) {
+pub(crate) fn parse() -> Parsed {
     let matches = definition().get_matches();
     let mut sources = Sources::default();
+    let mut is_dry_run = false;
     for level in std::iter::successors(Some(&matches), |level| level.subcommand().map(|(_, inner)| inner)) {
         sources.files.extend(level.get_many("config_file").into_iter().flatten().cloned());
         sources.properties.extend(level.get_many("property").into_iter().flatten().cloned());
+        is_dry_run |= matches!(level.try_get_one("dry_run"), Ok(Some(&true)));
     }
-    (Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit()), sources)
+    let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    Parsed { cli, sources, is_dry_run }
 }
 
 /// Gives each level its own `-F` and `-X`. As global flags, those after a subcommand would drop those before it.

@@ -14,25 +14,26 @@ mod obstacles;
 mod output;
 mod record_json;
 mod token;
+mod topic_identity;
 
 use std::process::ExitCode;
 
 use serde_json::json;
 use tracing::Level;
 
-use arguments::Cli;
+use arguments::{Cli, Parsed};
 use context::Context;
 use failure::{Exit, Failure};
 use output::Output;
 
 fn main() -> ExitCode {
-    let (cli, sources) = arguments::parse();
+    let Parsed { cli, sources, is_dry_run } = arguments::parse();
     let Cli { common, command } = cli;
     if common.verbose > 0 {
         let level = if common.verbose == 1 { Level::DEBUG } else { Level::TRACE };
         tracing_subscriber::fmt().with_max_level(level).with_writer(std::io::stderr).log_internal_errors(false).init();
     }
-    let output = Output::new(common.json);
+    let output = Output::new(common.json, command.makes_a_change() && !is_dry_run);
     let run = || {
         let context = Context::new(common, sources, &output)?;
         let runtime = tokio::runtime::Runtime::new()

@@ -1,10 +1,11 @@
 //! A TOKEN argument: the text itself, `@FILE`, or `-` for standard input.
 
+use std::borrow::Cow;
 use std::fs::File;
 use std::io::{self, Read};
 
 use fencepost::{SinkState, Token};
-use serde_json::Value;
+use serde::Deserialize;
 
 use crate::failure::{Exit, Failure, Result};
 use crate::output::text;
@@ -13,6 +14,16 @@ pub(crate) const HELP: &str = "The token's text, @FILE, or - for standard input"
 
 /// How the bytes of `Token::to_bytes` begin.
 const BYTE_FORM: &[u8] = b"FPT";
+
+/// The most that is decoded as JSON or UTF-16, which takes some times its size in memory. It holds the token of over
+/// 50,000 partitions, and a longer token is read as plain text or as bytes.
+const DECODED_LIMIT: usize = 16 << 20;
+
+/// What `produce --json` prints. Its other fields are skipped without being kept.
+#[derive(Deserialize)]
+struct Document {
+    token: String,
+}
 
 pub(crate) fn read(argument: &str) -> Result<Token> {
     let argument = argument.trim();
@@ -28,7 +39,7 @@ pub(crate) fn read(argument: &str) -> Result<Token> {
     let token = if bytes.starts_with(BYTE_FORM) {
         Token::from_bytes(&bytes).map_err(Failure::from)
     } else {
-        parse(&decode(&bytes))
+        decode(&bytes).and_then(|text| parse(&text))
     };
     let token = token.map_err(|failure| SinkState::from_bytes(&bytes).map_or(failure, |state| not_one_token(&state)));
     token.map_err(|failure| Failure { hints: failure.hints, ..bad(&failure.message) })
@@ -61,13 +72,19 @@ fn bounded(source: impl Read) -> io::Result<Vec<u8>> {
 }
 
 /// PowerShell's `>` saves UTF-16.
-fn decode(bytes: &[u8]) -> String {
+fn decode(bytes: &[u8]) -> Result<Cow<'_, str>> {
+    let not_text = || Failure::new(Exit::BadInput, "this is not a fencepost token, in text form or as bytes");
     let unit = match bytes {
         [0xff, 0xfe, ..] | [1..=0x7f, 0, ..] => u16::from_le_bytes,
         [0xfe, 0xff, ..] | [0, 1..=0x7f, ..] => u16::from_be_bytes,
-        _ => return String::from_utf8_lossy(bytes).into_owned(),
+        _ if bytes.len() <= DECODED_LIMIT => return Ok(String::from_utf8_lossy(bytes)),
+        _ => return str::from_utf8(bytes).map(Cow::Borrowed).map_err(|_| not_text()),
     };
-    String::from_utf16_lossy(&bytes.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>())
+    if bytes.len() > DECODED_LIMIT {
+        return Err(not_text());
+    }
+    let units: Vec<_> = bytes.as_chunks().0.iter().copied().map(unit).collect();
+    Ok(String::from_utf16_lossy(&units).into())
 }
 
 /// Also takes what `produce --prepare --json` prints, and the quoted string that `jq .token` makes of that.
@@ -76,8 +93,12 @@ fn parse(text: &str) -> Result<Token> {
     if text.is_empty() {
         return Err(Failure::new(Exit::BadInput, "the token is empty; did `produce --prepare` fail?"));
     }
-    let document = serde_json::from_str::<Value>(text).unwrap_or_default();
-    let text = document["token"].as_str().or(document.as_str()).unwrap_or(text);
+    let inner = match text.as_bytes() {
+        _ if text.len() > DECODED_LIMIT => None,
+        [b'{', ..] => serde_json::from_str::<Document>(text).ok().map(|document| document.token),
+        _ => serde_json::from_str::<String>(text).ok(),
+    };
+    let text = inner.as_deref().unwrap_or(text);
     text.parse::<Token>().map_err(|error| text.parse().map_or(error.into(), |state| not_one_token(&state)))
 }
 

@@ -13,6 +13,7 @@ use crate::interrupts::Interrupts;
 use crate::losses::warn_of_losses;
 use crate::obstacles::say_what_holds_group;
 use crate::output::text;
+use crate::topic_identity::TopicIdentity;
 
 pub(super) const EXAMPLES: &str = "\
 Examples:
@@ -54,15 +55,27 @@ impl CopyTopic {
 
         // Each listener hears every signal: the first stops the pipeline, and the second abandons it.
         let (mut stopping, mut abandoning) = (Interrupts::catch()?, Interrupts::catch()?);
-        let copying =
-            pipeline.run_until([&from], stopping.during(pending::<()>()), |batch, output| copy(batch, output, &target));
+        let identity = TopicIdentity::of(&client, &target);
+        let stop = async {
+            tokio::select! {
+                _ = stopping.during(pending::<()>()) => {}
+                () = identity.replaced() => {}
+            }
+        };
+        let copying = async {
+            let copied = pipeline.run_until([&from], stop, |batch, output| copy(batch, output, &target)).await;
+            if identity.is_gone().await {
+                return Err(target_deleted(&to, &group));
+            }
+            copied.map_err(not_copied)
+        };
         let twice = async {
             abandoning.during(pending::<()>()).await.ok();
             abandoning.during(pending::<()>()).await.ok();
         };
         let again = "run it again to go on; nothing is lost or repeated";
         let summary = tokio::select! {
-            summary = copying => summary.map_err(not_copied)?,
+            summary = copying => summary?,
             () = twice => return Err(Failure::new(Exit::Failed, "interrupted").hint(again)),
         };
 
@@ -103,6 +116,12 @@ async fn copy(batch: Batch, output: TransactionWriter, to: &Topic) -> Result<(),
         output.enqueue(to, record).await?;
     }
     Ok(())
+}
+
+fn target_deleted(to: &str, group: &str) -> Failure {
+    Failure::new(Exit::NeedsPerson, format!("topic {to:?} was deleted during the copy, with the records that it had"))
+        .hint(format!("group {group:?} still counts them as copied, so the same command would leave them out"))
+        .hint("to copy everything, start with an empty topic and another --group")
 }
 
 /// An aborted transaction needs no person here, since its input is read again.

@@ -86,6 +86,31 @@ pub(crate) enum Command {
 }
 
 impl Command {
+    /// Whether its point is a change to the cluster, and what it prints only reports that change.
+    pub(crate) fn makes_a_change(&self) -> bool {
+        match self {
+            Self::Produce(_)
+            | Self::Copy(_)
+            | Self::Commit(_)
+            | Self::Abort(_)
+            | Self::Salvage(_)
+            | Self::Fence(_)
+            | Self::ForceTerminate(_) => true,
+            Self::Topic(command) => !matches!(command, topic::Topic::List(_)),
+            Self::Stuck(_)
+            | Self::FindHanging(_)
+            | Self::List(_)
+            | Self::Describe(_)
+            | Self::DescribeProducers(_)
+            | Self::Consume(_)
+            | Self::Status(_)
+            | Self::Demo
+            | Self::Sandbox(_)
+            | Self::DemoWriter(_)
+            | Self::Completions(_) => false,
+        }
+    }
+
     pub(crate) async fn run(self, context: &Context<'_>) -> Result {
         match self {
             Self::Stuck(command) => command.run(context, stuck::Open::Shown).await,

@@ -25,13 +25,21 @@ pub(crate) const STRONG: Style = Style::new().bold();
 #[derive(Debug)]
 pub(crate) struct Output {
     pub(crate) json: bool,
+    /// Whether what is printed reports a change. A script would make that change again after exit code 1, so a report
+    /// that cannot be written goes to standard error, and the exit code stays that of the change.
+    reports_a_change: Cell<bool>,
     used: Cell<bool>,
     error: RefCell<Option<io::Error>>,
 }
 
 impl Output {
-    pub(crate) fn new(json: bool) -> Self {
-        Self { json, used: Cell::new(false), error: RefCell::new(None) }
+    pub(crate) fn new(json: bool, reports_a_change: bool) -> Self {
+        Self { json, reports_a_change: Cell::new(reports_a_change), used: Cell::new(false), error: RefCell::new(None) }
+    }
+
+    /// Says that what is printed from now on is itself the command's product, so that a failed write is a failure.
+    pub(crate) fn must_arrive(&self) {
+        self.reports_a_change.set(false);
     }
 
     /// Prints a command's result in the form that was asked for.
@@ -43,7 +51,7 @@ impl Output {
     /// Prints a line, unless JSON was asked for. Styles are dropped where they are not wanted.
     pub(crate) fn prose(&self, line: impl Display) {
         if !self.json {
-            self.note_result(writeln!(anstream::stdout(), "{line}"));
+            self.note_result(writeln!(anstream::stdout(), "{line}"), || line.to_string());
         }
     }
 
@@ -63,7 +71,8 @@ impl Output {
 
     pub(crate) fn raw(&self, bytes: &[u8]) {
         let mut stdout = io::stdout().lock();
-        self.note_result(stdout.write_all(bytes).and_then(|()| stdout.flush()));
+        let written = stdout.write_all(bytes).and_then(|()| stdout.flush());
+        self.note_result(written, || String::from_utf8_lossy(bytes).trim_end().to_owned());
     }
 
     /// Whether something that was printed did not arrive.
@@ -71,21 +80,24 @@ impl Output {
         self.error.borrow().is_some()
     }
 
-    /// Fails if a write did, except to a pipe whose reader has seen enough.
+    /// Fails if a write did, except to a pipe whose reader has seen enough, or of the report of a change.
     pub(crate) fn check(&self) -> Result {
         match &*self.error.borrow() {
-            Some(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            Some(error) if error.kind() != io::ErrorKind::BrokenPipe && !self.reports_a_change.get() => {
                 Err(Failure::new(Exit::Failed, format!("cannot write to standard output: {error}")))
             }
             _ => Ok(()),
         }
     }
 
-    fn note_result(&self, written: io::Result<()>) {
+    fn note_result(&self, written: io::Result<()>, text: impl FnOnce() -> String) {
         self.used.set(true);
-        if let Err(error) = written {
-            self.error.borrow_mut().get_or_insert(error);
+        let Err(error) = written else { return };
+        if self.reports_a_change.get() && error.kind() != io::ErrorKind::BrokenPipe {
+            warn(format_args!("cannot write to standard output: {error}; this was the result:"));
+            note(text());
         }
+        self.error.borrow_mut().get_or_insert(error);
     }
 }
 

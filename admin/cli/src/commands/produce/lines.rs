@@ -35,6 +35,11 @@ impl Lines {
         Self { progress, ..Self::new(file, limit) }
     }
 
+    /// The length of the longest line that it returns.
+    pub(super) fn limit(&self) -> usize {
+        self.limit
+    }
+
     pub(super) fn progress(&self) -> Progress {
         self.progress
     }

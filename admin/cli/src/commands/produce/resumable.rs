@@ -8,11 +8,12 @@ use serde_json::json;
 
 use super::Produce;
 use super::lines::{self, Lines};
-use super::progress::Progress;
+use super::progress::{Position, Progress};
 use crate::context::Context;
 use crate::failure::{Exit, Failure, Result};
 use crate::interrupts::Interrupts;
 use crate::output::{self, text};
+use crate::topic_identity::TopicIdentity;
 
 /// The key of the position. It is part of the stored format.
 const POSITION: &str = "file";
@@ -34,15 +35,26 @@ impl Produce {
         id: &str,
         (file, limit): (File, usize),
     ) -> Result {
+        let identity = TopicIdentity::of(client, topic);
         let mut writer = self.start(context, client, topic, id).await?;
-        let loaded = stored_progress(&writer)?;
+        let stored = stored_position(&writer)?;
+        check_topic(&stored, &identity, topic)?;
+        let loaded = stored.progress;
         let mut lines = pass_over(file, limit, loaded).await?;
 
         let mut interrupts = Interrupts::catch()?;
-        let result = interrupts.during(self.load(&mut writer, topic, &mut lines)).await.flatten();
-        let (records, committed) = (writer.transaction_sizes().total, stored_progress(&writer)?.lines);
-        let closed = interrupts.during(writer.close()).await.and_then(|closed| Ok(closed?));
+        let result = interrupts.during(self.load(&mut writer, topic, &identity, &mut lines)).await.flatten();
+        let records = writer.transaction_sizes().total;
+        let committed = stored_position(&writer)?.progress.lines;
+        let closed = interrupts.tidying_up(writer.close()).await.and_then(|closed| Ok(closed?));
         closed.unwrap_or_else(|failure| output::warn(failure.message));
+        if interrupts.tidying_up(identity.is_gone()).await.unwrap_or(identity.is_replaced()) {
+            let failure = deleted(topic);
+            let document =
+                json!({ "topic": topic.name(), "records": 0, "lines": 0, "skipped": 0, "error": failure.message });
+            context.output.document_if_none(&document);
+            return Err(failure);
+        }
 
         let mut document =
             json!({ "topic": topic.name(), "records": records, "lines": committed, "skipped": loaded.lines });
@@ -81,7 +93,13 @@ impl Produce {
         })
     }
 
-    async fn load(&self, writer: &mut SourceWriter, topic: &Topic, lines: &mut Lines) -> Result {
+    async fn load(
+        &self,
+        writer: &mut SourceWriter,
+        topic: &Topic,
+        identity: &TopicIdentity,
+        lines: &mut Lines,
+    ) -> Result {
         let (headers, every) = (self.shape.common_headers(), self.commit_every.unwrap_or(LINES_PER_COMMIT));
         loop {
             let first = lines.progress().lines + 1;
@@ -95,8 +113,12 @@ impl Produce {
                     self.shape.send_line(number, line, &headers, async |record| writer.send(topic, record).await);
                 sent.await?.transpose().map_err(|error| blame(first, number, error))?;
             }
+            if identity.is_gone().await {
+                return Err(deleted(topic));
+            }
             // With nothing new this still starts the position's retention anew.
-            writer.set_position(POSITION, lines.progress().to_string());
+            let position = Position { progress: lines.progress(), topic_id: identity.id().map(|id| id.to_string()) };
+            writer.set_position(POSITION, position.to_string());
             writer.commit().await.map_err(|error| blame(first, lines.progress().lines, error))?;
             if ended {
                 return Ok(());
@@ -105,13 +127,33 @@ impl Produce {
     }
 }
 
-fn stored_progress(writer: &SourceWriter) -> Result<Progress> {
+fn stored_position(writer: &SourceWriter) -> Result<Position> {
     match writer.positions().collect::<Vec<_>>()[..] {
-        [] => Some(Progress::default()),
-        [(POSITION, position)] => Progress::parse(position),
+        [] => Some(Position::default()),
+        [(POSITION, position)] => Position::parse(position),
         _ => None,
     }
     .ok_or_else(|| foreign("its position is not one that this release can read"))
+}
+
+/// Kafka deletes a group's offsets with their topic, but a commit that was under way can store one for the next topic of
+/// that name. Going on from there would leave out the lines that were deleted.
+fn check_topic(stored: &Position, identity: &TopicIdentity, topic: &Topic) -> Result {
+    let (Some(loaded_into), Some(present)) = (&stored.topic_id, identity.id()) else { return Ok(()) };
+    if *loaded_into == present.to_string() {
+        return Ok(());
+    }
+    let lines = text::count(stored.progress.lines, "line");
+    let message = format!("this id loaded {lines} into an earlier topic {:?}, which was deleted", topic.name());
+    Err(Failure::new(Exit::Refused, message).hint(
+        "the present topic may hold the last of them; empty it, and load the file with another --transactional-id",
+    ))
+}
+
+fn deleted(topic: &Topic) -> Failure {
+    let message = format!("topic {:?} was deleted during the load, with the lines that it had", topic.name());
+    Failure::new(Exit::Failed, message)
+        .hint("run the same command again to load the file into a new topic of that name")
 }
 
 fn foreign(why: &str) -> Failure {

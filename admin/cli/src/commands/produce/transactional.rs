@@ -3,9 +3,7 @@
 use std::time::Duration;
 
 use fencepost::protocol::ErrorCode;
-use fencepost::{
-    Client, ErrorClass, Outcome, Prepared, Token, Topic, Transaction, TransactionalProducer, resume, resume_by_id,
-};
+use fencepost::{Client, ErrorClass, Outcome, Prepared, Token, Topic, TransactionalProducer, resume, resume_by_id};
 use serde_json::json;
 
 use super::Produce;
@@ -35,7 +33,7 @@ impl Produce {
     ) -> Result {
         // Taking the id aborts its prepared transaction, which a file of the wrong kind must not cost.
         if let Some(file) = self.file.as_deref().filter(|file| file.is_file()) {
-            Lines::open(Some(file), self.shape.line_limit(usize::MAX))?.next().await?;
+            Lines::open(Some(file), lines.limit())?.next().await?;
         }
         let producer = self.init(context, client, id).await?;
         let transaction = producer.begin().await?;
@@ -47,16 +45,28 @@ impl Produce {
         };
         let written = interrupts.during(writing).await.flatten();
         if let Err(failure) = written {
-            return Err(abandon(context, id, transaction, failure, &mut interrupts).await);
+            return Err(abandon(context, id, transaction.abort(), failure, &mut interrupts).await);
         }
+        // A commit is prepared too, so that its token is at hand when a signal cuts it short.
+        let prepared = match interrupts.during(transaction.prepare()).await {
+            Ok(prepared) => prepared.map_err(|error| not_committed(context, id, error))?,
+            Err(interrupted) => {
+                // Cancelling has queued the abort, and closing waits for it.
+                return Err(abandon(context, id, producer.close(), interrupted, &mut interrupts).await);
+            }
+        };
         if self.prepare {
-            let prepared = transaction.prepare().await?;
-            check_still_open(client, prepared.token()).await?;
-            return hand_over(context, prepared).await;
+            match interrupts.during(check_still_open(client, prepared.token())).await {
+                Ok(checked) => checked?,
+                Err(interrupted) => {
+                    return Err(abandon(context, id, prepared.abort(), interrupted, &mut interrupts).await);
+                }
+            }
+            return hand_over(context, prepared, &mut interrupts).await;
         }
 
-        let cut_short = |_| Failure::new(Exit::Unknown, "interrupted during the commit, which may have succeeded");
-        let committed = interrupts.during(transaction.commit()).await.map_err(cut_short)?;
+        let token = prepared.token().clone();
+        let committed = interrupts.during(prepared.commit()).await.map_err(|_| cut_short(context, &token))?;
         committed.map_err(|error| not_committed(context, id, error))?;
         let line = format!("committed {} to {:?}", text::count(tally.stored, "record"), topic.name());
         context.output.result(line, &json!({ "topic": topic.name(), "records": tally.stored, "outcome": "committed" }));
@@ -95,13 +105,13 @@ fn before_commit(failure: Failure) -> Failure {
 async fn abandon(
     context: &Context<'_>,
     id: &str,
-    transaction: Transaction,
+    abort: impl Future<Output = fencepost::Result<()>>,
     failure: Failure,
     interrupts: &mut Interrupts,
 ) -> Failure {
     let failure = before_commit(failure);
     let aborted = "the transaction is aborted: readers of committed records see none of the input";
-    let stuck = match interrupts.during(transaction.abort()).await {
+    let stuck = match interrupts.tidying_up(abort).await {
         Ok(Ok(())) => return failure.hint(aborted),
         Ok(Err(error)) => error,
         Err(interrupted) => return left_open(context, id, failure, &interrupted.message),
@@ -140,14 +150,15 @@ async fn check_still_open(client: &Client, token: &Token) -> Result {
     }
 }
 
-async fn hand_over(context: &Context<'_>, prepared: Prepared) -> Result {
+async fn hand_over(context: &Context<'_>, prepared: Prepared, interrupts: &mut Interrupts) -> Result {
     let token = prepared.token().clone();
+    context.output.must_arrive();
     context.output.result(&token, &json!({ "token": token.to_string() }));
     if context.output.is_broken() {
         let failure = Failure::new(Exit::Failed, "cannot write the token to standard output");
-        return Err(match prepared.abort().await {
+        return Err(match interrupts.during(prepared.abort()).await.and_then(|aborted| Ok(aborted?)) {
             Ok(()) => failure.hint("nobody could commit the transaction without it, so it is aborted"),
-            Err(error) => failure.hint(error.to_string()).hint(context.command("abort", &token.to_string())),
+            Err(open) => failure.hint(open.message).hint(context.command("abort", &token.to_string())),
         });
     }
     output::note(format_args!("prepared {}", token::summary(&token)));
@@ -165,8 +176,22 @@ fn not_committed(context: &Context<'_>, id: &str, error: fencepost::Error) -> Fa
         context.output.document_if_none(&document);
     }
     match (Failure::from(error), token) {
-        (failure, Some(token)) if failure.exit == Exit::Unknown => failure
-            .hint(format!("do not write the input again; this settles it: {}", context.command("commit", &token))),
+        (failure, Some(token)) if failure.exit == Exit::Unknown => failure.hint(how_to_settle(context, &token)),
         (failure, _) => failure,
     }
+}
+
+fn cut_short(context: &Context<'_>, token: &Token) -> Failure {
+    let message = "interrupted during the commit, which may have succeeded";
+    context.output.document_if_none(&json!({
+        "transactional_id": token.transactional_id(),
+        "outcome": Outcome::Unknown.to_string(),
+        "token": token.to_string(),
+        "error": message,
+    }));
+    Failure::new(Exit::Unknown, message).hint(how_to_settle(context, &token.to_string()))
+}
+
+fn how_to_settle(context: &Context<'_>, token: &str) -> String {
+    format!("do not write the input again; this settles it: {}", context.command("commit", token))
 }
