@@ -25,6 +25,8 @@ pub mod base64;
 pub mod frame;
 pub mod messages;
 pub mod records;
+#[doc(hidden)]
+pub mod transaction_log;
 
 mod api;
 mod api_key;
