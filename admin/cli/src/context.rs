@@ -12,6 +12,8 @@ use crate::output::{self, Output, text};
 
 const DEFAULT_SERVERS: &str = "localhost:9092";
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
+/// The longest id that Kafka allows. Only a token is longer.
+const LONGEST_OPERAND: usize = 32_767;
 
 pub(crate) struct Context<'a> {
     pub(crate) config: Config,
@@ -90,6 +92,10 @@ impl<'a> Context<'a> {
 
     /// A command line for the same cluster, safe to paste.
     pub(crate) fn command(&self, verb: &str, operand: &str) -> String {
+        if operand.len() > LONGEST_OPERAND {
+            // A system limits the length of a program's arguments, but not of those of a shell's own `echo`.
+            return format!("echo {} | {} {verb} -", text::quoted(operand), text::command_line(&self.repeated_flags()));
+        }
         let end_of_flags = if operand.starts_with('-') { " --" } else { "" };
         format!("{} {verb}{end_of_flags} {}", text::command_line(&self.repeated_flags()), text::quoted(operand))
     }
