@@ -1,11 +1,15 @@
 //! What a scan finds.
 
+use std::sync::Arc;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use fencepost_client::Error;
-
-use crate::{ActiveProducer, TransactionDescription, Verdict};
 use fencepost_client::seam::request::Partition;
+use fencepost_protocol::records::RawBatch;
+
+use super::guard::Standing;
+use super::owners::Owner;
+use crate::{ActiveProducer, Repair, TransactionDescription, Verdict};
 
 /// The result of [`Admin::diagnose`](crate::Admin::diagnose).
 #[derive(Clone, Debug)]
@@ -23,7 +27,8 @@ pub struct Blocker {
     pub(super) partition: Partition,
     pub(super) start_offset: i64,
     pub(super) producer: ActiveProducer,
-    pub(super) owner: Option<(String, TransactionDescription)>,
+    /// Shared, because a description lists every partition of a transaction and each of them has a blocker.
+    pub(super) owner: Option<Arc<Owner>>,
     pub(super) log_start: i64,
     pub(super) high_watermark: i64,
     pub(super) first_epoch: Option<i16>,
@@ -111,19 +116,46 @@ impl Blocker {
 
     /// The transactional id that has the producer id, if one was found.
     pub fn transactional_id(&self) -> Option<&str> {
-        self.owner.as_ref().map(|(id, _)| id.as_str())
+        self.owner.as_ref().map(|owner| owner.transactional_id.as_str())
     }
 
     /// What the coordinator holds for that id.
     pub fn owner(&self) -> Option<&TransactionDescription> {
-        self.owner.as_ref().map(|(_, description)| description)
+        self.owner.as_ref().map(|owner| &owner.description)
+    }
+
+    /// The repair that needs no judgement, for [`Admin::repair`](crate::Admin::repair).
+    ///
+    /// It is `None` where a person must choose: the verdict proves no marker right, or the owner
+    /// [can interfere](Self::owner_can_interfere) and has a transaction open, which a fence would abort.
+    pub fn repair(&self) -> Option<Repair> {
+        let repair = match self.verdict {
+            Verdict::Hanging | Verdict::UnmarkedAbort => Repair::abort(self.topic(), self.partition()),
+            Verdict::UnmarkedCommit => Repair::commit(self.topic(), self.partition()),
+            _ => return None,
+        };
+        (self.standing() != Standing::Busy).then(|| repair.of(self))
     }
 
     /// Whether the owner could begin writing to the partition between a repair's last check and its marker, which
-    /// would tear that transaction. [`Repair::fence_owner`](crate::Repair::fence_owner) rules it out.
+    /// would tear that transaction. [`Admin::repair`](crate::Admin::repair) fences such an owner first.
     pub fn owner_can_interfere(&self) -> bool {
-        matches!(self.verdict, Verdict::Hanging | Verdict::Undecided)
-            && self.owner().is_some_and(|owner| owner.producer_epoch() <= self.producer_epoch())
+        self.verdict != Verdict::Unknown && matches!(self.standing(), Standing::Idle | Standing::Busy)
+    }
+
+    /// Whether a later sample of the partition shows the same transaction.
+    pub(super) fn is_shown_by(&self, now: &ActiveProducer) -> bool {
+        now.producer_id() == self.producer_id() && now.start_offset() == Some(self.start_offset)
+    }
+
+    pub(super) fn standing(&self) -> Standing {
+        match &self.owner {
+            None => Standing::Unseen,
+            Some(owner) if owner.lists(&self.partition) => Standing::ListsPartition,
+            Some(owner) if owner.description.producer_epoch() > self.producer_epoch() => Standing::LaterEpoch,
+            Some(owner) if owner.description.state().is_unfinished() => Standing::Busy,
+            Some(_) => Standing::Idle,
+        }
     }
 
     /// The producer's last few markers before the start offset, oldest first. They are looked for only where the owner
@@ -142,6 +174,17 @@ impl Blocker {
 }
 
 impl LoggedMarker {
+    /// The marker in this batch, if it holds one.
+    pub(super) fn of(batch: &RawBatch) -> Option<Self> {
+        let marker = batch.marker().ok()??;
+        Some(Self {
+            offset: batch.base_offset(),
+            producer_epoch: batch.producer_epoch(),
+            is_commit: marker.committed,
+            timestamp: batch.max_timestamp(),
+        })
+    }
+
     /// Its offset.
     pub fn offset(&self) -> i64 {
         self.offset

@@ -1,14 +1,19 @@
 //! Finding the transactions that hold readers back, and ending those that no coordinator will.
 //!
-//! `scan` gathers samples from the leaders, from the `owners`' coordinators and from the `log`. `verdict` judges them,
-//! with no I/O. `repair` scans again, and writes a marker only if its `guard` allows that for the fresh verdict.
+//! A `survey` samples the leaders and the `owners`' coordinators, reads `evidence` from the logs, and looks for a `proof`
+//! of a lost marker's decision. `verdict` judges all that, with no I/O. `repair` scans again, and has a `marker` written
+//! only if its `guard` allows that for the fresh verdict.
 
 mod blocker;
+mod epoch_scan;
+mod evidence;
 mod guard;
-mod log;
+mod marker;
 mod owners;
+mod proof;
 mod repair;
 mod scan;
+mod survey;
 mod verdict;
 
 pub use blocker::{Blocker, Diagnosis, LoggedMarker};

@@ -1,6 +1,7 @@
 //! Which transactional id has a producer id, and what its coordinator holds.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use fencepost_client::seam::Compose;
 use fencepost_client::seam::request::{DescribeTransactions, FanOut, ListTransactions, Partition, list_transactions};
@@ -9,10 +10,23 @@ use fencepost_client::{Error, ErrorKind};
 use super::verdict::Ownership;
 use crate::TransactionDescription;
 
+/// A transactional id, and what its coordinator holds.
+#[derive(Debug, PartialEq, Eq)]
+pub(super) struct Owner {
+    pub(super) transactional_id: String,
+    pub(super) description: TransactionDescription,
+}
+
+impl Owner {
+    pub(super) fn lists(&self, partition: &Partition) -> bool {
+        self.description.partitions().binary_search(partition).is_ok()
+    }
+}
+
 /// One look at the coordinators.
 #[derive(Debug, Default)]
 pub(super) struct Owners {
-    found: BTreeMap<i64, (String, TransactionDescription)>,
+    found: BTreeMap<i64, Arc<Owner>>,
     /// Producer ids of which it is not known whether they have an owner, or what state that is in.
     unanswered: BTreeSet<i64>,
     pub(super) gaps: Vec<Error>,
@@ -22,7 +36,7 @@ impl Owners {
     /// Describes the owners of these producer ids. Those that an `earlier` look found need not be searched for.
     pub(super) async fn look(fan_out: &FanOut<'_>, producer_ids: BTreeSet<i64>, earlier: &Self) -> Self {
         let mut owners = Self::default();
-        let known = |producer_id: &i64| Some((earlier.found.get(producer_id)?.0.clone(), *producer_id));
+        let known = |producer_id: &i64| Some((earlier.found.get(producer_id)?.transactional_id.clone(), *producer_id));
         let mut ids: BTreeMap<_, _> = producer_ids.iter().filter_map(known).collect();
         let mut sought: BTreeSet<_> = producer_ids.into_iter().filter(|id| !earlier.found.contains_key(id)).collect();
         if !sought.is_empty() {
@@ -37,11 +51,12 @@ impl Owners {
                 owners.unanswered = sought;
             }
         }
-        for (id, answer) in fan_out.ask(&DescribeTransactions, ids.keys().cloned().collect()).await {
+        // A deposed coordinator still describes an id as it last knew it.
+        for (id, answer) in fan_out.ask_confirmed(&DescribeTransactions, ids.keys().cloned().collect()).await {
             let producer_id = ids[&id];
             match answer {
-                Ok(Some(found)) if found.producer_id() == producer_id => {
-                    drop(owners.found.insert(producer_id, (id, found)))
+                Ok(Some(description)) if description.producer_id() == producer_id => {
+                    owners.found.insert(producer_id, Arc::new(Owner { transactional_id: id, description }));
                 }
                 // The id has expired or moved to another producer id just now, and markers may be on their way.
                 Ok(_) => drop(owners.unanswered.insert(producer_id)),
@@ -54,16 +69,12 @@ impl Owners {
         owners
     }
 
-    pub(super) fn of(&self, producer_id: i64) -> Option<&(String, TransactionDescription)> {
+    pub(super) fn of(&self, producer_id: i64) -> Option<&Arc<Owner>> {
         self.found.get(&producer_id)
     }
 
-    pub(super) fn lists(&self, producer_id: i64, partition: &Partition) -> bool {
-        self.of(producer_id).is_some_and(|(_, owner)| owner.partitions().binary_search(partition).is_ok())
-    }
-
     pub(super) fn ownership(&self, earlier: &Self, producer_id: i64, partition: &Partition) -> Ownership {
-        let Some((_, owner)) = self.of(producer_id) else {
+        let Some(owner) = self.of(producer_id) else {
             // An id that was moving between coordinators can slip through one listing, so both must have missed it.
             let is_unanswered = self.unanswered.contains(&producer_id) || earlier.unanswered.contains(&producer_id);
             return if is_unanswered { Ownership::Unanswered } else { Ownership::Missing };
@@ -71,10 +82,12 @@ impl Owners {
         let stage =
             |found: &TransactionDescription| (found.state().clone(), found.producer_epoch(), found.started_at());
         Ownership::Found {
-            state: owner.state().clone(),
-            epoch: owner.producer_epoch(),
-            lists_partition: self.lists(producer_id, partition),
-            is_steady: earlier.of(producer_id).is_some_and(|(_, before)| stage(before) == stage(owner)),
+            state: owner.description.state().clone(),
+            epoch: owner.description.producer_epoch(),
+            lists_partition: owner.lists(partition),
+            is_steady: earlier
+                .of(producer_id)
+                .is_some_and(|before| stage(&before.description) == stage(&owner.description)),
         }
     }
 }

@@ -1,14 +1,12 @@
-//! Writing a marker past the coordinator.
+//! Which transaction a repair means, and the checks before its marker.
 
-use fencepost_client::seam::request::{
-    DescribeProducers, FanOut, Marker, MarkerResult, Partition, left_out, named, write_txn_marker,
-};
-use fencepost_client::seam::{Compose, Identity};
-use fencepost_client::{Error, ErrorClass, ErrorKind, Outcome, Result};
+use fencepost_client::seam::Compose;
+use fencepost_client::seam::request::{FanOut, Partition, named};
+use fencepost_client::{Error, ErrorKind, Result};
 use snafu::Snafu;
 
-use super::guard::{Objection, permit};
-use super::{Blocker, Scan, Verdict, log, scan};
+use super::guard::{Fencing, Objection, fencing, permit};
+use super::{Blocker, Scan, Verdict, marker, survey};
 use crate::{ActiveProducer, Admin};
 
 /// A marker for [`Admin::repair`]: which transaction it ends, and how.
@@ -28,16 +26,8 @@ pub struct Repair {
 }
 
 #[derive(Debug, Snafu)]
-enum Unrepaired {
-    #[snafu(display("name the transaction by its start offset, or by its producer id and epoch"))]
-    Unnamed,
-    #[snafu(display("another marker came first, and it is {outcome}"))]
-    Overtaken { outcome: Outcome },
-    #[snafu(display("it is not known how it has ended, or whether; diagnose again"))]
-    Unconfirmed,
-    #[snafu(display("its owner is fenced now, but no marker was written"))]
-    AfterFence,
-}
+#[snafu(display("name the transaction by its start offset, or by its producer id and epoch"))]
+struct Unnamed;
 
 impl Repair {
     /// An abort marker in this partition, which discards the transaction's records there.
@@ -80,19 +70,16 @@ impl Repair {
     }
 
     /// Takes responsibility for the verdicts [`Undecided`](Verdict::Undecided) and [`NoOwner`](Verdict::NoOwner), where
-    /// the wrong marker discards committed records or publishes aborted ones. It overrides nothing else.
+    /// the wrong marker discards committed records or publishes aborted ones. It also accepts that an owner which
+    /// [can interfere](Blocker::owner_can_interfere) stays unfenced, if it has a transaction open or may not be fenced.
     pub fn force(self, force: bool) -> Self {
         Self { force, ..self }
     }
 
-    /// [Fences](Admin::fence) the owner after the check and before the marker, so that it cannot begin writing in
-    /// between. That stops its writer, and aborts what it has open in other partitions.
+    /// [Fences](Admin::fence) the owner before the marker at any epoch, and even if that aborts what it has open in other
+    /// partitions. Without this, only an idle owner that [can interfere](Blocker::owner_can_interfere) is fenced.
     pub fn fence_owner(self, fence_owner: bool) -> Self {
         Self { fence_owner, ..self }
-    }
-
-    fn outcome(&self) -> Outcome {
-        if self.commit { Outcome::Committed } else { Outcome::Aborted }
     }
 
     fn operation(&self) -> String {
@@ -107,16 +94,16 @@ impl Repair {
             None => self.producer.is_some_and(|(id, _)| id == found.producer_id()),
         };
         if self.start_offset.is_none() && self.producer.is_none() {
-            return Err(Error::new(ErrorKind::InvalidInput, Unrepaired::Unnamed));
+            return Err(Error::new(ErrorKind::InvalidInput, Unnamed));
         }
         let scan = Scan::new().topic(&self.partition.0).partition(self.partition.1);
-        let mut diagnosis = scan::run(fan_out, &scan, is_meant).await?;
+        let mut diagnosis = survey::run(fan_out, &scan, is_meant).await?;
         let blocker = match (diagnosis.blockers.pop(), diagnosis.gaps.pop()) {
             (Some(blocker), Some(gap)) if blocker.verdict == Verdict::Unknown => {
-                return Err(refusal(Objection::Unknown).because(gap));
+                return Err(Objection::Unknown.into_error().because(gap));
             }
             (Some(blocker), _) => blocker,
-            (None, gap) => return Err(gap.unwrap_or_else(|| refusal(Objection::Absent))),
+            (None, gap) => return Err(gap.unwrap_or_else(|| Objection::Absent.into_error())),
         };
         let coordinator_epoch = i64::from(blocker.producer.coordinator_epoch().unwrap_or(0));
         let claims = [
@@ -126,26 +113,25 @@ impl Repair {
         ];
         for (what, found, given) in claims {
             if let Some(given) = given.filter(|given| *given != found) {
-                return Err(refusal(Objection::Differs { what, found, given }));
+                return Err(Objection::Differs { what, found, given }.into_error());
             }
         }
         Ok(blocker)
     }
 
-    async fn check(&self, fan_out: &FanOut<'_>) -> Result<Blocker> {
+    async fn check(&self, fan_out: &FanOut<'_>) -> Result<(Blocker, Fencing)> {
         let blocker = self.find(fan_out).await?;
-        permit(blocker.verdict, self.commit, self.force).map_err(refusal)?;
-        if self.fence_owner && !matches!(blocker.verdict, Verdict::Hanging | Verdict::Undecided) {
-            return Err(refusal(Objection::NobodyToFence));
-        }
-        Ok(blocker)
+        permit(blocker.verdict, self.commit, self.force).map_err(Objection::into_error)?;
+        let fencing = fencing(blocker.standing(), self.force, self.fence_owner).map_err(Objection::into_error)?;
+        Ok((blocker, fencing))
     }
 }
 
 impl Admin {
     /// Diagnoses the transaction and applies every check of [`repair`](Self::repair), but changes nothing.
     pub async fn check_repair(&self, repair: &Repair) -> Result<Blocker> {
-        repair.check(&FanOut::hurried(&self.client)).await.map_err(|error| error.during(repair.operation()))
+        let checked = repair.check(&FanOut::hurried(&self.client)).await;
+        checked.map(|(blocker, _)| blocker).map_err(|error| error.during(repair.operation()))
     }
 
     /// Diagnoses a transaction afresh, writes the marker if the [`Verdict`] allows it, and confirms that the
@@ -155,75 +141,19 @@ impl Admin {
     /// nothing was changed. The marker is sent once and never repeated, because a late copy could end a later
     /// transaction; after an error of class `OutcomeUnknown`, or a cancellation, diagnose again.
     ///
-    /// A marker names no offset. While the [owner can interfere](Blocker::owner_can_interfere), a transaction that
-    /// reaches the partition in the milliseconds between check and marker is torn.
+    /// A marker names no offset, so it could tear a transaction that the owner begins meanwhile. An owner that
+    /// [can interfere](Blocker::owner_can_interfere) is therefore [fenced](Self::fence) first, which stops its writer
+    /// and needs the Write ACL on its id. If it has a transaction open, or may not be fenced, the repair is refused
+    /// unless it is [forced](Repair::force) or [asks for the fence](Repair::fence_owner).
+    ///
+    /// Where an abort marker is denied or not supported, the coordinator of a fenced owner is made to write it.
     pub async fn repair(&self, repair: &Repair) -> Result<Blocker> {
-        self.mark(repair).await.map_err(|error| error.during(repair.operation()))
-    }
-
-    async fn mark(&self, repair: &Repair) -> Result<Blocker> {
         let fan_out = &FanOut::hurried(&self.client);
-        let blocker = repair.check(fan_out).await?;
-        if let Some(id) = blocker.transactional_id().filter(|_| repair.fence_owner) {
-            self.fence([id]).await.all()?;
-            // The new epoch hides the evidence for `Hanging`, so the first verdict stands if nothing else has changed.
-            let again = Repair { commit: false, force: true, ..repair.clone().of(&blocker) };
-            if let Err(error) = again.check(fan_out).await {
-                return match log::marker_after(fan_out, &blocker).await {
-                    Some(marker) => ended(repair, blocker, marker.is_commit),
-                    None => Err(Error::new(ErrorKind::Transaction, Unrepaired::AfterFence).because(error)),
-                };
-            }
-        }
-        let doubt = match send(fan_out, &blocker, repair.commit).await {
-            Ok(doubt) => doubt,
-            // The owner's marker brings a newer coordinator epoch, for which this one is refused.
-            Err(refused) => {
-                let marker = log::marker_after(fan_out, &blocker).await.ok_or(refused)?;
-                return ended(repair, blocker, marker.is_commit);
-            }
+        let repairing = async {
+            let (blocker, fencing) = repair.check(fan_out).await?;
+            marker::end(fan_out, &blocker, repair.commit, fencing).await?;
+            Ok(blocker)
         };
-
-        // A marker for the wrong producer is answered with success too, and the owner's own may have come first.
-        // Only the log tells how the transaction has ended.
-        let sampled = fan_out.ask(&DescribeProducers { replica: None }, vec![blocker.partition.clone()]).await;
-        let producers = sampled.into_values().next().unwrap_or_else(|| Err(left_out()));
-        let is_gone = producers.map(|all| all.iter().all(|now| now.start_offset() != Some(blocker.start_offset)));
-        match (is_gone, log::marker_after(fan_out, &blocker).await, doubt) {
-            (Ok(true), Some(marker), _) => ended(repair, blocker, marker.is_commit),
-            (is_gone, _, doubt) => {
-                let unconfirmed = Error::new(ErrorKind::Transaction, Unrepaired::Unconfirmed);
-                let error = doubt.or(is_gone.err()).into_iter().fold(unconfirmed, Error::because);
-                Err(error.classed(ErrorClass::OutcomeUnknown).ended(Outcome::Unknown, ()))
-            }
-        }
+        repairing.await.map_err(|error: Error| error.during(repair.operation()))
     }
-}
-
-/// Sends the marker once, on the connection that the last sample used. The inner error leaves open whether it was
-/// written; after the outer one it was not.
-async fn send(fan_out: &FanOut<'_>, blocker: &Blocker, commit: bool) -> Result<Option<Error>> {
-    let marker = Marker {
-        partition: blocker.partition.clone(),
-        producer: Identity { id: blocker.producer_id(), epoch: blocker.producer_epoch() },
-        coordinator_epoch: blocker.producer.coordinator_epoch().unwrap_or(-1),
-        commit,
-    };
-    match write_txn_marker(fan_out, &marker).await {
-        MarkerResult::Written => Ok(None),
-        MarkerResult::MaybeWritten(error) | MarkerResult::Unanswered(error) => Ok(Some(error)),
-        MarkerResult::NotWritten(error) => Err(error),
-    }
-}
-
-fn ended(repair: &Repair, blocker: Blocker, committed: bool) -> Result<Blocker> {
-    let outcome = if committed { Outcome::Committed } else { Outcome::Aborted };
-    if outcome == repair.outcome() {
-        return Ok(blocker);
-    }
-    Err(Error::new(ErrorKind::Transaction, Unrepaired::Overtaken { outcome }).ended(outcome, ()))
-}
-
-fn refusal(objection: Objection) -> Error {
-    Error::new(ErrorKind::Refused, objection)
 }

@@ -59,10 +59,21 @@ impl<'a> LeaderCheck<'a> {
 
     /// Fails unless the log's topic exists, and no broker knows of a later leader epoch than this one.
     pub async fn confirm(&self, log: &Log, leader_epoch: i32) -> Result<()> {
+        self.confirm_partition(log.topic.name(), log.topic_id, log.partition, leader_epoch).await
+    }
+
+    /// As [`confirm`](Self::confirm), for a leader that was asked something other than its log.
+    pub async fn confirm_partition(
+        &self,
+        name: &str,
+        topic_id: Option<Uuid>,
+        partition: i32,
+        leader_epoch: i32,
+    ) -> Result<()> {
         let agrees = |topic: &MetadataResponseTopic| {
-            epoch_of(topic, log.topic_id, log.partition).is_some_and(|epoch| epoch <= leader_epoch)
+            epoch_of(topic, topic_id, partition).is_some_and(|epoch| epoch <= leader_epoch)
         };
-        self.all_agree(log.topic.name(), agrees).await
+        self.all_agree(name, agrees).await
     }
 
     /// Fails unless no broker has this partition of the topic with this id.

@@ -147,7 +147,7 @@ impl<'a> FanOut<'a> {
     }
 
     /// The deadline of the retries of a request that has just failed for the first time.
-    pub(super) fn retry_deadline(&self, deadline: Deadline) -> Deadline {
+    pub fn retry_deadline(&self, deadline: Deadline) -> Deadline {
         self.retry_for.map_or(deadline, |limit| deadline.capped(limit))
     }
 
@@ -289,7 +289,8 @@ impl<'a> FanOut<'a> {
         }
     }
 
-    fn leader_epoch(&self, topic: &str, index: i32) -> i32 {
+    /// The leader epoch at which a partition was last located, or -1.
+    pub fn leader_epoch(&self, topic: &str, index: i32) -> i32 {
         lock(&self.directory).get(&Target::Leader(topic.to_owned(), index)).map_or(-1, |entry| entry.leader_epoch)
     }
 }

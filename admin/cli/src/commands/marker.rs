@@ -1,7 +1,8 @@
 //! `fencepost commit --topic` and `fencepost abort --topic`, which write a marker past the coordinator.
 
 use clap::{Args, value_parser};
-use fencepost::{Admin, Blocker, Error, ErrorKind, Outcome, Repair, Verdict};
+use fencepost::protocol::ErrorCode;
+use fencepost::{Admin, Blocker, Error, ErrorKind, Outcome, Repair};
 use serde_json::{Value, json};
 
 use super::end::Ending;
@@ -28,10 +29,10 @@ pub(super) struct Marker {
     /// Refuse unless the partition shows this coordinator epoch
     #[arg(long, value_name = "C", conflicts_with_all = OTHER_WAYS, allow_negative_numbers = true)]
     coordinator_epoch: Option<i32>,
-    /// Take responsibility for the verdicts `undecided` and `no-owner`
+    /// Take responsibility for the verdicts `undecided` and `no-owner`, and for an owner that is not fenced
     #[arg(long, conflicts_with_all = OTHER_WAYS)]
     force: bool,
-    /// Fence the owner first, so that it cannot write between the check and the marker
+    /// Fence the owner first even if that aborts a transaction [default: only an idle owner at the same epoch]
     #[arg(long, conflicts_with_all = OTHER_WAYS)]
     fence_owner: bool,
 }
@@ -46,7 +47,7 @@ impl Marker {
     ) -> Result {
         let mut repair = self.repair(ending, producer)?;
         let admin = Admin::new(&context.connect().await?);
-        let failed = |error| self.failure(context, error);
+        let failed = |error| self.failure(context, ending, error);
         if consent.dry_run || consent.is_needed() {
             let blocker =
                 while_showing("checking the transaction", admin.check_repair(&repair)).await.map_err(failed)?;
@@ -66,7 +67,7 @@ impl Marker {
         let outcome = if ending == Ending::Commit { Outcome::Committed } else { Outcome::Aborted };
         let line = format!("{outcome} {}; it holds nobody back now", subject(&blocker));
         context.output.result(text::harmless(&line), &document(&blocker, outcome));
-        if matches!(blocker.verdict(), Verdict::UnmarkedCommit | Verdict::UnmarkedAbort) {
+        if advice::owner_awaits_marker(&blocker) {
             output::warn(
                 "if `describe` still shows the id waiting, it takes no writer until its coordinator is restarted",
             );
@@ -105,19 +106,31 @@ impl Marker {
                 "First it {tense} fence {owner:?}. That stops its writer, and aborts what it has open elsewhere, even \
                  if prepared."
             ));
-        } else if blocker.owner_can_interfere() {
+        } else if advice::owner_is_busy(blocker) {
             paragraphs.push(format!(
                 "If {owner:?} began writing to this partition in the milliseconds between the last check and the \
                  marker, that transaction would be torn. To rule it out, add --fence-owner, which stops the \
                  writer."
             ));
+        } else if blocker.owner_can_interfere() {
+            paragraphs.push(format!(
+                "First it {tense} fence {owner:?}, which has nothing open, even without --fence-owner: its writer could \
+                 otherwise begin a transaction that the marker would tear. That writer must then start again."
+            ));
         }
         paragraphs.iter().map(|paragraph| text::wrapped(paragraph, 0)).collect::<Vec<_>>().join("\n\n")
     }
 
-    fn failure(&self, context: &Context<'_>, error: Error) -> Failure {
+    fn failure(&self, context: &Context<'_>, ending: Ending, error: Error) -> Failure {
         if let Some(outcome) = error.outcome() {
             context.output.document_if_none(&json!({ "outcome": outcome.to_string(), "error": error.to_string() }));
+        }
+        let is_barred =
+            error.code() == Some(ErrorCode::CLUSTER_AUTHORIZATION_FAILED) || error.kind() == ErrorKind::Unsupported;
+        if is_barred && ending == Ending::Abort && !self.fence_owner {
+            let hint =
+                "with --fence-owner, the owner's coordinator writes the marker, which needs no right on the cluster";
+            return Failure::from(error).hint(hint);
         }
         if error.kind() != ErrorKind::Refused && error.outcome().is_none() {
             return error.into();

@@ -1,7 +1,23 @@
-//! What became of a transaction, as JSON.
+//! What became of a transaction, in words and as JSON.
 
 use fencepost::{Error, ErrorClass, Outcome, PartitionFinding, Resolution};
 use serde_json::{Value, json};
+
+use crate::output::text;
+
+/// The outcome and its evidence, which never passes over records that the logs no longer hold.
+pub(super) fn sentence(resolution: &Resolution) -> String {
+    let affected = resolution.partitions().iter().filter(|found| found.missing_records() > 0);
+    let partitions = text::count(affected.count() as u64, "partition");
+    match missing_records(resolution) {
+        0 => resolution.to_string(),
+        missing => format!("{resolution}; no longer in the log: {} in {partitions}", text::count(missing, "record")),
+    }
+}
+
+fn missing_records(resolution: &Resolution) -> u64 {
+    resolution.partitions().iter().map(PartitionFinding::missing_records).sum()
+}
 
 pub(super) fn document(transactional_id: &str, resolution: &Resolution) -> Value {
     let partition = |found: &PartitionFinding| {
@@ -9,6 +25,7 @@ pub(super) fn document(transactional_id: &str, resolution: &Resolution) -> Value
             "topic": found.topic(),
             "partition": found.partition(),
             "finding": found.finding().to_string(),
+            "missing_records": found.missing_records(),
         })
     };
     json!({
@@ -16,7 +33,8 @@ pub(super) fn document(transactional_id: &str, resolution: &Resolution) -> Value
         "outcome": resolution.outcome().to_string(),
         "likely": resolution.likely().map(|likely| likely.to_string()),
         "evidence": resolution.evidence().to_string(),
-        "explanation": resolution.to_string(),
+        "explanation": sentence(resolution),
+        "missing_records": missing_records(resolution),
         "partitions": resolution.partitions().iter().map(partition).collect::<Value>(),
     })
 }

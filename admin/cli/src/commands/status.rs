@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use anstyle::Style;
 use clap::Args;
-use fencepost::{Finding, Outcome, Resolution, Token, resume};
+use fencepost::{Finding, Outcome, PartitionFinding, Resolution, Token, resume};
 use serde_json::{Value, json};
 
 use super::resolution;
@@ -32,18 +32,28 @@ impl Status {
                 .output
                 .prose(format_args!("\nTo see whether its records have been republished, or can be:\n  {command}"));
         }
+        let lacks_marker = resolution.partitions().iter().any(|found| found.finding() == Finding::Unmarked);
+        if lacks_marker && matches!(resolution.outcome(), Outcome::Committed | Outcome::Aborted) {
+            let verb = if resolution.outcome() == Outcome::Committed { "commit" } else { "abort" };
+            let command = context.command(verb, &token::operand(&self.token, &token));
+            let advice = "Readers wait where its marker is missing. To wait for it, and write it if it was lost:";
+            context.output.prose(format_args!("\n{advice}\n  {command}"));
+        }
         let exit = match resolution.outcome() {
             Outcome::Committed | Outcome::Aborted | Outcome::Open => return Ok(()),
             Outcome::Torn => Exit::NeedsPerson,
             _ => Exit::Unknown,
         };
-        Err(Failure::new(exit, format!("transaction {:?}: {resolution}", token.transactional_id())))
+        Err(Failure::new(
+            exit,
+            format!("transaction {:?}: {}", token.transactional_id(), resolution::sentence(&resolution)),
+        ))
     }
 }
 
 /// What each of the token's partitions shows, in the token's order.
-fn findings(token: &Token, resolution: &Resolution) -> Vec<Option<Finding>> {
-    let found = resolution.partitions().iter().map(|found| ((found.topic(), found.partition()), found.finding()));
+fn findings<'a>(token: &Token, resolution: &'a Resolution) -> Vec<Option<&'a PartitionFinding>> {
+    let found = resolution.partitions().iter().map(|found| ((found.topic(), found.partition()), found));
     let found: HashMap<_, _> = found.collect();
     token.partitions().iter().map(|written| found.get(&(written.topic(), written.partition())).copied()).collect()
 }
@@ -51,7 +61,7 @@ fn findings(token: &Token, resolution: &Resolution) -> Vec<Option<Finding>> {
 fn describe(token: &Token, resolution: &Resolution) -> String {
     let mut facts = vec![
         ("Holds", token::summary(token)),
-        ("Outcome", resolution.to_string()),
+        ("Outcome", resolution::sentence(resolution)),
         (
             "Writer",
             format!(
@@ -70,11 +80,15 @@ fn describe(token: &Token, resolution: &Resolution) -> String {
     let line = |(name, fact): &(&str, String)| format!("{STRONG}{name:<11}{STRONG:#}{}", text::harmless(fact));
     let facts = facts.iter().map(line).collect::<Vec<_>>().join("\n");
 
-    let mut table = Table::new(["TOPIC", "PARTITION", "OFFSETS", "RECORDS", "LOG"]);
+    let mut table = Table::new(["TOPIC", "PARTITION", "OFFSETS", "RECORDS", "MISSING", "LOG"]);
     for (written, finding) in token.partitions().iter().zip(findings(token, resolution)) {
         let offsets = written.offsets().map_or("-".to_owned(), |range| format!("{}-{}", range.start(), range.end()));
-        let finding = finding.map_or("-".to_owned(), |finding| finding.to_string());
-        table.row(Style::new(), [&written.topic(), &written.partition(), &offsets, &written.record_count(), &finding]);
+        let missing = text::or_dash(finding.map(PartitionFinding::missing_records));
+        let finding = text::or_dash(finding.map(PartitionFinding::finding));
+        table.row(
+            Style::new(),
+            [&written.topic(), &written.partition(), &offsets, &written.record_count(), &missing, &finding],
+        );
     }
     if token.partitions().is_empty() { facts } else { format!("{facts}\n\n{table}") }
 }
@@ -87,7 +101,8 @@ fn document(token: &Token, resolution: &Resolution) -> Value {
             "first_offset": written.offsets().map(|range| *range.start()),
             "last_offset": written.offsets().map(|range| *range.end()),
             "records": written.record_count(),
-            "finding": finding.map(|finding| finding.to_string()),
+            "finding": finding.map(|found| found.finding().to_string()),
+            "missing_records": finding.map_or(0, PartitionFinding::missing_records),
         })
     });
     let mut document = resolution::document(token.transactional_id(), resolution);

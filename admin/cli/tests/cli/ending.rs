@@ -124,6 +124,7 @@ async fn looking_and_being_refused_leave_the_transaction_open() {
         "last_offset": 1,
         "records": 2,
         "finding": "unmarked",
+        "missing_records": 0,
     });
     assert_eq!(status["partitions"], json!([written]));
 

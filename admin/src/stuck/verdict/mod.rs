@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use super::proof::Proof;
 use crate::TransactionState;
 
 /// Why a transaction is open in a partition, and so what may be done about it.
@@ -12,12 +13,12 @@ use crate::TransactionState;
 pub enum Verdict {
     /// No coordinator will end it, and no commit can have covered its records. An abort marker is safe.
     Hanging,
-    /// Its owner has committed, and the marker does not come. A commit marker is safe.
+    /// Its owner has committed it, and the marker is held up or was lost. A commit marker is safe.
     UnmarkedCommit,
-    /// Its owner has aborted, and the marker does not come. An abort marker is safe.
+    /// Its owner has aborted it, and the marker is held up or was lost. An abort marker is safe.
     UnmarkedAbort,
-    /// No coordinator will end it, but its owner may have committed it. A write that arrived late and a commit marker
-    /// that was lost look the same, so a person must choose the marker.
+    /// No coordinator will end it, but its owner may have committed it. Nothing that could be read tells a write that
+    /// arrived late from a commit whose marker was lost, so a person must choose the marker.
     Undecided,
     /// No visible id has its producer id: the id has expired, ACLs hide it, or the brokers are older than 3.0. The
     /// transaction may even be live. A person must choose.
@@ -42,12 +43,16 @@ pub(super) struct Samples {
     /// Whether the log has an abort marker before the start offset that was written after the owner's latest
     /// transaction began, and so belongs to that one.
     pub(super) follows_latest_abort: bool,
+    /// What the transaction log or the producer's other partitions prove.
+    pub(super) proof: Option<Proof>,
+    /// Whether other brokers agree that the samples came from the partition's leader.
+    pub(super) is_leader_confirmed: bool,
     pub(super) owner: Ownership,
 }
 
 #[derive(Clone, Debug)]
 pub(super) enum Ownership {
-    /// A broker that had to be asked gave no answer.
+    /// A broker that had to be asked gave no answer, or other brokers do not agree that it is the coordinator.
     Unanswered,
     /// Every coordinator answered, or none can, and no id has the producer id.
     Missing,
@@ -63,6 +68,10 @@ pub(super) enum Ownership {
 pub(super) fn judge(samples: &Samples) -> Verdict {
     use TransactionState::{CompleteAbort, CompleteCommit, Empty, Ongoing, PrepareAbort, PrepareCommit};
 
+    // A broker that has lost its controller goes on answering from its old state.
+    if !samples.is_leader_confirmed {
+        return Verdict::Unknown;
+    }
     let (state, epoch, lists_partition, is_steady) = match &samples.owner {
         Ownership::Unanswered => return Verdict::Unknown,
         // Whoever is still writing has an owner, although it cannot be seen.
@@ -70,6 +79,10 @@ pub(super) fn judge(samples: &Samples) -> Verdict {
         Ownership::Missing => return Verdict::NoOwner,
         Ownership::Found { state, epoch, lists_partition, is_steady } => (state, *epoch, *lists_partition, *is_steady),
     };
+    // Epochs come from the coordinator, so one that is behind the records is answering from an old state.
+    if samples.last_epoch > epoch {
+        return Verdict::Unknown;
+    }
     if lists_partition {
         return match state {
             Ongoing if samples.first_epoch.unwrap_or(samples.last_epoch) < epoch => Verdict::Adopted,
@@ -84,11 +97,18 @@ pub(super) fn judge(samples: &Samples) -> Verdict {
     match state {
         // A write that overtook the last look at the coordinator may belong to a transaction begun since.
         _ if samples.is_writing => Verdict::Unknown,
-        Empty if all_at_owners_epoch => Verdict::Hanging,
+        // A delayed copy of the InitProducerId that began an epoch makes the id Empty again, and keeps the epoch. So
+        // above epoch 0, Empty can hide a commit.
+        Empty if all_at_owners_epoch && epoch == 0 => Verdict::Hanging,
         // Under protocol v1 an epoch serves many transactions, so that the latest was aborted is not enough: the one
         // before may have been committed. Records that follow its marker came after all of them.
         CompleteAbort if all_at_owners_epoch && samples.follows_latest_abort => Verdict::Hanging,
-        Empty | Ongoing | PrepareCommit | PrepareAbort | CompleteCommit | CompleteAbort => Verdict::Undecided,
+        Empty | Ongoing | PrepareCommit | PrepareAbort | CompleteCommit | CompleteAbort => match samples.proof {
+            Some(Proof::Committed) => Verdict::UnmarkedCommit,
+            Some(Proof::Aborted) => Verdict::UnmarkedAbort,
+            Some(Proof::NeverBegun) => Verdict::Hanging,
+            None => Verdict::Undecided,
+        },
         _ => Verdict::Unknown,
     }
 }

@@ -25,6 +25,8 @@ fn every_sample() -> Vec<Samples> {
                     first_epoch,
                     is_writing,
                     follows_latest_abort,
+                    proof: None,
+                    is_leader_confirmed: true,
                     owner: owner.clone(),
                 });
             }
@@ -41,6 +43,7 @@ fn incomplete_evidence_or_a_live_owner_never_permits_a_marker() {
         let allowed: &[Verdict] = match &samples.owner {
             Ownership::Unanswered => &[Verdict::Unknown],
             Ownership::Missing => &[Verdict::NoOwner, Verdict::Unknown],
+            Ownership::Found { epoch: 3, .. } => &[Verdict::Unknown],
             Ownership::Found { state: Ongoing, lists_partition: true, .. } => &[Verdict::Open, Verdict::Adopted],
             Ownership::Found { state: PrepareCommit, lists_partition: true, is_steady: true, .. } => {
                 &[Verdict::UnmarkedCommit]
@@ -50,7 +53,7 @@ fn incomplete_evidence_or_a_live_owner_never_permits_a_marker() {
             }
             Ownership::Found { lists_partition: true, .. } => &[Verdict::Open, Verdict::Unknown],
             Ownership::Found { .. } if samples.is_writing => &[Verdict::Unknown],
-            Ownership::Found { state: Empty | CompleteAbort, epoch: 4, .. } if samples.first_epoch == Some(4) => {
+            Ownership::Found { state: CompleteAbort, epoch: 4, .. } if samples.first_epoch == Some(4) => {
                 &[Verdict::Hanging, Verdict::Undecided]
             }
             Ownership::Found { .. } => &[Verdict::Undecided, Verdict::Unknown],
@@ -59,6 +62,22 @@ fn incomplete_evidence_or_a_live_owner_never_permits_a_marker() {
         seen.insert(verdict);
     }
     assert_eq!(seen.len(), 8);
+}
+
+#[test]
+fn a_proof_settles_only_what_would_be_undecided() {
+    for samples in every_sample() {
+        let without = judge(&samples);
+        let expected = if without == Verdict::Undecided { Verdict::UnmarkedCommit } else { without };
+        assert_eq!(judge(&Samples { proof: Some(Proof::Committed), ..samples }), expected);
+    }
+}
+
+#[test]
+fn samples_of_a_leader_that_other_brokers_do_not_confirm_are_unknown() {
+    for samples in every_sample() {
+        assert_eq!(judge(&Samples { is_leader_confirmed: false, ..samples }), Verdict::Unknown);
+    }
 }
 
 /// A coordinator and one partition, with what neither of them shows: whether the open records are committed.
@@ -95,6 +114,10 @@ impl World {
         }
         if !is_open {
             next.push(Self { state: Empty, epoch: self.epoch + 1, has_latest_abort: false, ..self.clone() });
+            if self.epoch > 0 {
+                // A delayed copy of the InitProducerId that began this epoch.
+                next.push(Self { state: Empty, has_latest_abort: false, ..self.clone() });
+            }
             return next;
         }
         for (commits, bump, is_lost) in (0..8).map(|flags| (flags & 1 != 0, flags >> 1 & 1, flags & 4 != 0)) {
@@ -131,8 +154,15 @@ fn no_history_makes_committed_records_look_hanging() {
         for first_epoch in [Some(first_epoch), None] {
             let World { state, epoch, lists_partition, last_epoch, has_latest_abort, .. } = world.clone();
             let owner = Ownership::Found { state, epoch, lists_partition, is_steady: true };
-            let samples =
-                Samples { last_epoch, first_epoch, is_writing: false, follows_latest_abort: has_latest_abort, owner };
+            let samples = Samples {
+                last_epoch,
+                first_epoch,
+                is_writing: false,
+                follows_latest_abort: has_latest_abort,
+                proof: None,
+                is_leader_confirmed: true,
+                owner,
+            };
             let is_hanging = judge(&samples) == Verdict::Hanging;
             assert!(!(is_hanging && (world.holds_committed_records || lists_partition)), "{world:?}");
             hanging += usize::from(is_hanging);

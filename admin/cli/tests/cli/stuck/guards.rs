@@ -178,6 +178,8 @@ async fn a_commit_that_overtakes_the_marker_is_never_reported_as_aborted() {
         }
         let start_offset = if is_accepted { "2" } else { "0" };
         writer.produce(&topic, 0, &["hung"]).await.unwrap();
+        // An owner with a transaction open elsewhere is not fenced, so it can overtake a forced marker.
+        writer.add_partition(&cluster.topic(1).await, 0).await.unwrap();
         let (marker, bootstrap) = (proxy.on::<WriteTxnMarkersRequest>().once().hold_request(), proxy.bootstrap());
         let owner = async {
             let held = marker.held().await;
@@ -197,6 +199,7 @@ async fn a_commit_that_overtakes_the_marker_is_never_reported_as_aborted() {
         };
         let target =
             ["abort", "--topic", &topic, "--partition", "0", "--start-offset", start_offset, "--yes", "--json"];
+        let target = [&target[..], &["--force", "--timeout", if is_readable { "30s" } else { "10s" }]].concat();
         let ran = tokio::join!(run_at(&bootstrap, &target, ""), owner).0;
         assert_eq!(ran.exits(code).json()["outcome"], outcome);
     }

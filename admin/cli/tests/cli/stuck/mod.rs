@@ -18,8 +18,11 @@ macro_rules! where_hangs_happen {
     };
 }
 
+mod failures;
+mod fencing;
 mod guards;
 mod scanning;
 pub(crate) mod stage;
 mod three_brokers;
 mod verdicts;
+mod wide;

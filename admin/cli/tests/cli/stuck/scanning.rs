@@ -7,6 +7,7 @@ use fencepost::{Client, Record, TransactionalProducer};
 use fencepost_harness::java::NewRecord;
 use fencepost_harness::{Cluster, Flavor, Proxy, on_every_broker, patiently, unique};
 use fencepost_protocol::messages::describe_producers::DescribeProducersRequest;
+use fencepost_protocol::messages::fetch::{FetchRequest, FetchResponse};
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::sync::watch;
@@ -137,6 +138,20 @@ async fn an_id_with_spaces_quotes_and_escapes_is_shown_harmlessly_and_pastes_who
         paste(cluster, &report, verb).await.exits(0);
         assert_eq!(cluster.committed_values(&topic).await, expected);
     }
+}
+
+#[fencepost_harness::test]
+async fn a_fetch_that_comes_back_empty_is_asked_again() {
+    let cluster = lax(Flavor::V2).await;
+    let (topic, _) = hang(cluster).await;
+    let proxy = Proxy::start(cluster).await;
+    proxy.on::<FetchRequest>().times(2).answer(|_, _| FetchResponse::default().throttle_time_ms(20));
+    // A slow read from tiered storage.
+    let slow =
+        proxy.on::<FetchRequest>().times(2).rewrite_reply(|reply| reply.responses[0].partitions[0].records = None);
+    let report = run_at(&proxy.bootstrap(), &["stuck", "--topic", &topic, "--json"], "").await.exits(3).json();
+    assert_eq!(report["findings"][0]["verdict"], "hanging");
+    assert_eq!(slow.hits(), 2);
 }
 
 #[fencepost_harness::test]
