@@ -1,20 +1,22 @@
 //! `fencepost commit` and `fencepost abort`, which differ in one word.
 
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::UNIX_EPOCH;
 
 use clap::builder::NonEmptyStringValueParser;
 use clap::{ArgGroup, Args, ValueEnum, value_parser};
 use fencepost::{
-    Admin, ErrorKind, Outcome, Protocol, Resolution, TransactionDescription, TransactionState, resume, resume_by_id,
+    Admin, Error, ErrorKind, Outcome, Protocol, Resolution, TransactionDescription, TransactionState, resume,
+    resume_by_id,
 };
 
 use super::describe::no_such_id;
+use super::held::Held;
 use super::marker::Marker;
 use super::resolution;
 use crate::consent::Consent;
 use crate::context::Context;
 use crate::failure::{Exit, Failure, Result};
-use crate::output::{self, text};
+use crate::output::{self, text, while_showing};
 use crate::token;
 
 pub(super) const COMMIT_EXAMPLES: &str = "\
@@ -28,6 +30,8 @@ Examples:
   fencepost abort @token --yes
   fencepost abort --transactional-id billing-0 --dry-run
   fencepost abort --topic orders --partition 2 --start-offset 1042";
+
+const WAITING: &str = "waiting for the markers";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Ending {
@@ -93,18 +97,32 @@ impl End {
             Ending::Abort => transaction.abort().await,
         };
         let aborted = result.as_ref().is_err_and(|error| error.outcome() == Some(Outcome::Aborted));
-        report(context, id, result).map_err(|failure| match failure.exit {
+        let is_left_open = result.as_ref().is_err_and(|error| error.outcome() == Some(Outcome::Open));
+        let report = Report { context, id, producer: (token.producer_id(), token.producer_epoch()) };
+        let resolution = result.map_err(|error| report.failure(error)).map_err(|failure| match failure.exit {
             _ if aborted && !token.has_offsets() => {
                 let operand = token::operand(argument, &token);
                 failure.hint(format!("to republish its records from the log: {}", context.command("salvage", &operand)))
+            }
+            _ if is_left_open => {
+                let producer = [
+                    format!("--producer-id={}", token.producer_id()),
+                    format!("--producer-epoch={}", token.producer_epoch()),
+                ];
+                let by_id = [vec!["commit".to_owned()], text::flag("--transactional-id", id), producer.into()].concat();
+                Failure { exit: Exit::NeedsPerson, ..failure }
+                    .hint(format!(
+                        "to discard the rest: {}",
+                        context.command("abort", &token::operand(argument, &token))
+                    ))
+                    .hint(format!("to publish the rest: {}", context.line(&by_id, &[])))
             }
             Exit::Unknown => {
                 failure.hint("running this again is safe, and settles it if a broker was slow or out of reach")
             }
             _ => failure,
         })?;
-        transaction.wait_for_markers().await.unwrap_or_else(output::warn);
-        Ok(())
+        report.ended(&resolution, while_showing(WAITING, transaction.wait_for_markers()).await)
     }
 
     async fn by_id(&self, context: &Context<'_>, ending: Ending, id: &str) -> Result {
@@ -132,12 +150,9 @@ impl End {
             transaction = transaction.began_by(found.started_at().unwrap_or(UNIX_EPOCH));
             plan += &situation(found, (producer_id, epoch));
         }
-        output::warn(match ending {
-            Ending::Commit => {
-                "only a prepared transaction is whole; if its writer had more to send, this commits a part"
-            }
-            Ending::Abort => "a writer that is alive may go on and commit the rest by itself; `fence` stops it too",
-        });
+        if ending == Ending::Commit {
+            output::warn("only a prepared transaction is whole; if its writer had more to send, this commits a part");
+        }
         if self.consent.dry_run {
             return rehearse(context, id, &plan, transaction.status().await);
         }
@@ -146,11 +161,9 @@ impl End {
             Ending::Commit => transaction.commit().await,
             Ending::Abort => transaction.abort().await,
         };
-        report(context, id, result)?;
-        if tokio::time::timeout(context.timeout(), wait_for_markers(&admin, id)).await.is_err() {
-            output::warn("its markers are not all written yet, so readers may still wait");
-        }
-        Ok(())
+        let report = Report { context, id, producer: (producer_id, epoch) };
+        let resolution = result.map_err(|error| report.failure(error))?;
+        report.ended(&resolution, while_showing(WAITING, transaction.wait_for_markers()).await)
     }
 
     fn confirm(&self, plan: &str) -> Result {
@@ -183,14 +196,6 @@ async fn describe(admin: &Admin, id: &str) -> fencepost::Result<Option<Transacti
     Ok(admin.describe_transactions([id]).await.all()?.pop().flatten())
 }
 
-async fn wait_for_markers(admin: &Admin, id: &str) {
-    while let Ok(Some(found)) = describe(admin, id).await
-        && matches!(found.state(), TransactionState::PrepareCommit | TransactionState::PrepareAbort)
-    {
-        tokio::time::sleep(Duration::from_millis(10)).await;
-    }
-}
-
 /// The end of a plan: what the coordinator holds, beside the producer id and epoch that are meant.
 fn situation(found: &TransactionDescription, meant: (i64, i16)) -> String {
     let (state, shown) = (found.state(), (found.producer_id(), found.producer_epoch()));
@@ -208,18 +213,44 @@ fn rehearse(context: &Context<'_>, id: &str, plan: &str, status: fencepost::Resu
     let mut document = resolution::document(id, &status);
     document["dry_run"] = true.into();
     let would = if status.outcome() == Outcome::Open { "would" } else { "would try to" };
-    context.output.result(format!("{would} {plan}\nat present {}", text::harmless(&status.to_string())), &document);
+    context
+        .output
+        .result(format!("{would} {plan}\nat present {}", text::harmless(&resolution::sentence(&status))), &document);
     Ok(())
 }
 
-fn report(context: &Context<'_>, id: &str, result: fencepost::Result<Resolution>) -> Result {
-    let resolution = result.inspect_err(|error| {
-        resolution::document_of_error(id, error).inspect(|document| context.output.document_if_none(document));
-    })?;
-    for gone in resolution.partitions().iter().filter(|found| found.finding() == fencepost::Finding::Gone) {
-        output::warn(format_args!("partition {} of {:?} no longer holds its records", gone.partition(), gone.topic()));
+/// Prints what became of one transaction.
+struct Report<'a> {
+    context: &'a Context<'a>,
+    id: &'a str,
+    producer: (i64, i16),
+}
+
+impl Report<'_> {
+    /// It did not end as asked, or that is not known.
+    fn failure(&self, error: Error) -> Failure {
+        let held = Held::new(self.context, &error, self.producer, error.outcome().unwrap_or(Outcome::Unknown));
+        if let Some(mut document) = resolution::document_of_error(self.id, &error) {
+            held.add_to(&mut document);
+            self.context.output.document_if_none(&document);
+        }
+        held.advise(error.clone().into())
     }
-    let line = format!("transaction {id:?}: {resolution}");
-    context.output.result(text::harmless(&line), &resolution::document(id, &resolution));
-    Ok(())
+
+    /// It ended as asked. That is success only once its markers are written: a coordinator skips the marker of a
+    /// partition that has no leader, and readers there would wait for ever.
+    fn ended(&self, resolution: &Resolution, markers: fencepost::Result<()>) -> Result {
+        let line = format!("transaction {:?}: {}", self.id, resolution::sentence(resolution));
+        let mut document = resolution::document(self.id, resolution);
+        let Err(error) = markers else {
+            self.context.output.result(text::harmless(&line), &document);
+            return Ok(());
+        };
+        let held = Held::new(self.context, &error, self.producer, resolution.outcome());
+        held.add_to(&mut document);
+        document["error"] = error.to_string().into();
+        self.context.output.result(text::harmless(&line), &document);
+        let message = format!("transaction {:?} is {}, but may still hold readers back", self.id, resolution.outcome());
+        Err(held.advise(Failure::new(Exit::NeedsPerson, message).hint(error.to_string())))
+    }
 }

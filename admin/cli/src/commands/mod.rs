@@ -7,6 +7,7 @@ mod demo;
 mod describe;
 mod end;
 mod fence;
+mod held;
 mod list;
 mod marker;
 mod produce;

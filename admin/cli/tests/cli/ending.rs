@@ -199,3 +199,20 @@ async fn a_torn_transaction_exits_3() {
     }
     assert_eq!(cluster.committed_values(&topic).await, ["b"]);
 }
+
+#[fencepost_harness::test]
+async fn records_that_the_log_has_lost_are_counted() {
+    let cluster = Cluster::shared(Flavor::V2).await;
+    let topic = cluster.topic(1).await;
+    let id = unique("billing");
+    let token = prepare(cluster, &topic, &id, "a\nb\nc\nd\n").await;
+    cluster.delete_records(&topic, 0, 2).await;
+    let refused = run(cluster, &["commit", &token, "--json"]).await.exits(3).says("to publish the rest").json();
+    assert_eq!(json!([refused["outcome"], refused["missing_records"]]), json!(["open", 2]));
+
+    run(cluster, &["commit", "--transactional-id", &id, "--yes"]).await.exits(0);
+    for verb in ["commit", "status"] {
+        let ran = run(cluster, &[verb, &token]).await;
+        assert!(ran.stdout.contains("no longer in the log: 2 records in 1 partition"), "{ran:?}");
+    }
+}

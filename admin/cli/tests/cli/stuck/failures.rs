@@ -9,10 +9,10 @@ use fencepost_protocol::messages::api_versions::ApiVersionsRequest;
 use fencepost_protocol::messages::describe_transactions::DescribeTransactionsRequest;
 use fencepost_protocol::messages::find_coordinator::FindCoordinatorRequest;
 use fencepost_protocol::messages::write_txn_markers::WriteTxnMarkersRequest;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::stage::{finding, follow, offered, stuck, visible, writer};
-use crate::program::run_at;
+use crate::program::{prepare, run, run_at};
 
 const STATE_TOPIC: Resource<'_> = Resource::Topic("__transaction_state");
 
@@ -92,6 +92,7 @@ async fn lost_markers_are_proven_and_repaired_and_a_deposed_broker_decides_nothi
     let mut v1_reused_epoch = Case::new(cluster).await;
     v1_reused_epoch.write_v1(0, "aborted").await;
     let offsets = GroupCase::new(cluster).await;
+    let commands = CommandCases::new(cluster).await;
     let deposed = writer(cluster, &cluster.transactional_id_on(2).await).await;
     let healthy_topic = cluster.topic_on(&[&[1]]).await;
     cluster.in_sync().await;
@@ -109,6 +110,7 @@ async fn lost_markers_are_proven_and_repaired_and_a_deposed_broker_decides_nothi
     v1_reused_epoch.end_v2(cluster, true).await;
     offsets.java.commit().await;
     completed(cluster, &offsets.id).await;
+    let repairs = commands.end_without_a_leader(cluster).await;
     a_deposed_broker_permits_no_marker(cluster, &deposed, &healthy_topic, &first_commit.topic).await;
     cluster.heal(2).await;
     cluster.in_sync().await;
@@ -129,6 +131,7 @@ async fn lost_markers_are_proven_and_repaired_and_a_deposed_broker_decides_nothi
     assert!(v1_commit.writer.add_partition(&v1_commit.topic, 0).await.is_err(), "its epoch was the records'");
     first_commit.write_v2("its next epoch is left alone").await;
     offsets.repair(cluster).await;
+    commands.repair(cluster, repairs).await;
 }
 
 /// The owner has the records' epoch and writes elsewhere, so a marker could tear that, and a fence would abort it.
@@ -168,6 +171,43 @@ impl GroupCase {
         assert_eq!(found["groups"], json!([self.group]));
         follow(cluster, &found, "commit", &[]).await.exits(0);
         assert_eq!(cluster.group_offset(&self.group, &self.input, 0).await, Some(9));
+    }
+}
+
+/// Prepared transactions on node 2 alone, each with the arguments that end it and what readers should see then.
+struct CommandCases(Vec<(String, Vec<String>, &'static [&'static str])>);
+
+impl CommandCases {
+    async fn new(cluster: &Cluster) -> Self {
+        let mut cases = Vec::new();
+        for (verb, by_id, expected) in [("commit", false, &["a"][..]), ("commit", true, &["a"]), ("abort", true, &[])] {
+            let topic = cluster.topic_on(&[&[2]]).await;
+            let id = cluster.transactional_id_on(1).await;
+            let token = prepare(cluster, &topic, &id, "a\n").await;
+            let operand = if by_id { format!("--transactional-id={id}") } else { token };
+            cases.push((topic, vec![verb.to_owned(), operand], expected));
+        }
+        Self(cases)
+    }
+
+    async fn end_without_a_leader(&self, cluster: &Cluster) -> Vec<Value> {
+        let mut repairs = Vec::new();
+        for (topic, words, _) in &self.0 {
+            let arguments = [&*words[0], &words[1], "--yes", "--json", "--timeout", "4s"];
+            let report = run_at(&node(cluster, 1), &arguments, "").await.exits(3).says("hold readers back").json();
+            let outcome = if words[0] == "commit" { "committed" } else { "aborted" };
+            assert_eq!(json!([report["outcome"], report["held"][0]["topic"]]), json!([outcome, topic]), "{report:#}");
+            repairs.push(report["repair"].clone());
+        }
+        repairs
+    }
+
+    async fn repair(&self, cluster: &Cluster, repairs: Vec<Value>) {
+        for ((topic, _, expected), repair) in self.0.iter().zip(repairs) {
+            let words = repair.as_array().unwrap().iter().map(|word| word.as_str().unwrap());
+            run(cluster, &Vec::from_iter(words.chain(["--yes"]))).await.exits(0);
+            assert_eq!(cluster.committed_values(topic).await, *expected);
+        }
     }
 }
 
