@@ -233,6 +233,12 @@ fn backoff(first: Duration, limit: Duration) -> Backoff {
     Backoff::new(bounded(first).max(Duration::from_micros(100)), bounded(limit))
 }
 
+/// Replaces the default of [`ClientBuilder::timeout`], which unlike a timeout that is chosen does not cut commits short.
+pub fn with_default_timeout(mut builder: ClientBuilder, timeout: Duration) -> ClientBuilder {
+    builder.settings.timeout = bounded(timeout);
+    builder
+}
+
 /// Supplies the randomness and the wall clock, so that a run under tokio's paused clock repeats.
 pub fn repeatable(builder: ClientBuilder, seed: u64, clock: WallClock) -> ClientBuilder {
     ClientBuilder { seed: Some(seed), clock: Some(clock), ..builder }

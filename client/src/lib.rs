@@ -48,7 +48,7 @@ pub use security::{OAuthToken, Sasl, Tls};
 #[doc(hidden)]
 pub mod seam {
     pub use crate::backoff::Backoff;
-    pub use crate::builder::repeatable;
+    pub use crate::builder::{repeatable, with_default_timeout};
     pub use crate::client::Internals;
     pub use crate::cluster::Cluster;
     pub use crate::config::configure_batching;

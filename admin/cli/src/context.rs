@@ -4,6 +4,7 @@ use std::ffi::OsString;
 use std::time::Duration;
 
 use fencepost::{Client, Config, ErrorKind, Sasl, Topic};
+use fencepost_client::seam::with_default_timeout;
 
 use crate::arguments::{Common, Sources};
 use crate::failure::{Exit, Failure, Result};
@@ -64,7 +65,7 @@ impl<'a> Context<'a> {
 
     pub(crate) async fn connect(&self) -> Result<Client> {
         let builder = Client::builder(self.servers.as_deref().unwrap_or(DEFAULT_SERVERS));
-        let mut builder = builder.timeout(DEFAULT_TIMEOUT).config(&self.config);
+        let mut builder = with_default_timeout(builder, DEFAULT_TIMEOUT).config(&self.config);
         if let Some(timeout) = self.timeout {
             builder = builder.timeout(timeout);
         }

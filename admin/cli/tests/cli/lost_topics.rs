@@ -2,6 +2,7 @@
 
 use fencepost_harness::{Cluster, Flavor, Proxy, eventually, on_every_broker, unique};
 use fencepost_protocol::messages::end_txn::EndTxnRequest;
+use fencepost_protocol::messages::produce::ProduceRequest;
 
 use crate::program::{Scratch, command, finish, run};
 
@@ -48,6 +49,20 @@ on_every_broker! {
         }
     }
 
+    async fn a_load_fails_if_the_records_of_its_open_part_are_deleted_and_the_next_run_writes_them(cluster) {
+        let load = Load::new(cluster).await;
+        let proxy = Proxy::start(cluster).await;
+        let writes = proxy.on::<ProduceRequest>().once().hold_reply();
+        let child = command(&proxy.bootstrap(), &load.arguments()).spawn().unwrap();
+        let write = writes.held().await;
+        cluster.delete_records(&load.topic, 0, 1).await;
+        write.release();
+
+        assert_eq!(finish(child).await.exits(1).json()["lines"], 0);
+        run(cluster, &load.arguments()).await.exits(0);
+        assert_eq!(cluster.committed_values(&load.topic).await, LINES);
+    }
+
     async fn a_copy_exits_3_if_its_target_is_replaced_between_two_transactions(cluster) {
         let from = cluster.topic(1).await;
         let to = cluster.topic(1).await;
@@ -59,6 +74,23 @@ on_every_broker! {
         replace(cluster, &to).await;
         cluster.write(&from, ["b"]).await;
         finish(child).await.exits(3).says("was deleted during the copy").says("another --group");
+    }
+
+    async fn a_copy_writes_records_again_that_were_deleted_before_their_commit(cluster) {
+        let from = cluster.topic(1).await;
+        let to = cluster.topic(1).await;
+        let group = unique("copy");
+        cluster.write(&from, LINES).await;
+        let proxy = Proxy::start(cluster).await;
+        let writes = proxy.on::<ProduceRequest>().once().hold_reply();
+        let copy = ["copy", &from, &to, "--group", &group, "--transactional-id", &group, "--until-end", "--json"];
+        let child = command(&proxy.bootstrap(), &copy).spawn().unwrap();
+        let write = writes.held().await;
+        cluster.delete_records(&to, 0, 1).await;
+        write.release();
+
+        assert_eq!(finish(child).await.exits(0).json()["aborts"], 1);
+        assert_eq!(cluster.committed_values(&to).await, LINES);
     }
 }
 

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use fencepost::protocol::ErrorCode;
-use fencepost::{Client, ErrorClass, Outcome, Prepared, Token, Topic, TransactionalProducer, resume, resume_by_id};
+use fencepost::{Client, ErrorClass, Outcome, Prepared, Token, Topic, TransactionalProducer};
 use serde_json::json;
 
 use super::Produce;
@@ -56,12 +56,6 @@ impl Produce {
             }
         };
         if self.prepare {
-            match interrupts.during(check_still_open(client, prepared.token())).await {
-                Ok(checked) => checked?,
-                Err(interrupted) => {
-                    return Err(abandon(context, id, prepared.abort(), interrupted, &mut interrupts).await);
-                }
-            }
             return hand_over(context, prepared, &mut interrupts).await;
         }
 
@@ -134,20 +128,6 @@ fn left_open(context: &Context<'_>, id: &str, failure: Failure, why: &str) -> Fa
     failure
         .hint(format!("none of the input is committed, but the abort did not go through: {why}"))
         .hint(format!("if readers are held back, this frees them: {}", context.command("fence", id)))
-}
-
-/// Preparing asks the coordinator nothing, and slow input may have outlasted the timeout or the id's ownership.
-async fn check_still_open(client: &Client, token: &Token) -> Result {
-    let by_id = resume_by_id(client, token.transactional_id(), token.producer_id(), token.producer_epoch());
-    if token.is_empty() || by_id.status().await.is_ok_and(|status| status.outcome() == Outcome::Open) {
-        return Ok(());
-    }
-    match resume(client, token).status().await {
-        Ok(status) if matches!(status.outcome(), Outcome::Aborted | Outcome::Torn) => {
-            Err(Failure::new(Exit::NeedsPerson, format!("the transaction ended before it was prepared: {status}")))
-        }
-        _ => Ok(()),
-    }
 }
 
 async fn hand_over(context: &Context<'_>, prepared: Prepared, interrupts: &mut Interrupts) -> Result {
