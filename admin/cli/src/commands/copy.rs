@@ -5,8 +5,9 @@ use std::future::pending;
 use clap::Args;
 use clap::builder::NonEmptyStringValueParser;
 use fencepost::{Batch, Error, Pipeline, Record, Topic, TransactionWriter};
-use serde_json::json;
+use serde_json::{Value, json};
 
+use super::lost_markers::held_back;
 use crate::context::Context;
 use crate::failure::{Exit, Failure, Result};
 use crate::interrupts::Interrupts;
@@ -51,6 +52,7 @@ impl CopyTopic {
         let pipeline = Pipeline::new(&client, &group, transactional_id)
             .consumer(|consumer| consumer.config(&context.config))
             .producer(|producer| producer.delivery_timeout(context.timeout()).config(&context.config))
+            .output_topics([&to])
             .until_end(until_end);
 
         // Each listener hears every signal: the first stops the pipeline, and the second abandons it.
@@ -67,7 +69,7 @@ impl CopyTopic {
             if identity.is_gone().await {
                 return Err(target_deleted(&to, &group));
             }
-            copied.map_err(not_copied)
+            copied.map_err(|error| not_copied(context, error, &json!({ "from": from, "to": to })))
         };
         let twice = async {
             abandoning.during(pending::<()>()).await.ok();
@@ -124,12 +126,13 @@ fn target_deleted(to: &str, group: &str) -> Failure {
         .hint("to copy everything, start with an empty topic and another --group")
 }
 
-/// An aborted transaction needs no person here, since its input is read again.
-fn not_copied(error: Error) -> Failure {
-    let aborted = error.outcome() == Some(fencepost::Outcome::Aborted);
-    let mut failure = Failure::from(error);
-    if aborted {
-        failure.exit = Exit::Failed;
-    }
+fn not_copied(context: &Context<'_>, error: Error, document: &Value) -> Failure {
+    let failure = held_back(context, &error, document).unwrap_or_else(|| {
+        let is_aborted = error.outcome() == Some(fencepost::Outcome::Aborted);
+        let failure = Failure::from(error);
+        // An aborted transaction needs no person, since its input is read again. A refusal may follow earlier commits,
+        // so it does not mean that nothing changed.
+        if is_aborted || failure.exit == Exit::Refused { Failure { exit: Exit::Failed, ..failure } } else { failure }
+    });
     failure.hint("the group's offsets say what is copied, and the next run goes on from there")
 }

@@ -30,7 +30,6 @@ impl<'a> Held<'a> {
     }
 
     /// Those that a producer's error names. They may be of an earlier transaction, whose repair only `stuck` knows.
-    #[allow(dead_code)]
     pub(super) fn of(context: &'a Context<'a>, error: &'a Error) -> Self {
         let resolution = Resolution::from_error(error);
         let partitions = resolution.map(Resolution::held_partitions).unwrap_or_default();

@@ -9,6 +9,7 @@ mod end;
 mod fence;
 mod held;
 mod list;
+mod lost_markers;
 mod marker;
 mod produce;
 mod producers;

@@ -10,6 +10,7 @@ mod fence;
 mod interrupted;
 mod kafka_failures;
 mod looking;
+mod lost_markers;
 mod lost_output;
 mod lost_topics;
 mod oversized;

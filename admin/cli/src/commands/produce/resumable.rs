@@ -9,6 +9,7 @@ use serde_json::json;
 use super::Produce;
 use super::lines::{self, Lines};
 use super::progress::{Position, Progress};
+use crate::commands::lost_markers::{check_visible, held_back};
 use crate::context::Context;
 use crate::failure::{Exit, Failure, Result};
 use crate::interrupts::Interrupts;
@@ -46,8 +47,7 @@ impl Produce {
         let result = interrupts.during(self.load(&mut writer, topic, &identity, &mut lines)).await.flatten();
         let records = writer.transaction_sizes().total;
         let committed = stored_position(&writer)?.progress.lines;
-        let closed = interrupts.tidying_up(writer.close()).await.and_then(|closed| Ok(closed?));
-        closed.unwrap_or_else(|failure| output::warn(failure.message));
+        let closed = interrupts.tidying_up(writer.close()).await;
         if interrupts.tidying_up(identity.is_gone()).await.unwrap_or(identity.is_replaced()) {
             let failure = deleted(topic);
             let document =
@@ -58,15 +58,27 @@ impl Produce {
 
         let mut document =
             json!({ "topic": topic.name(), "records": records, "lines": committed, "skipped": loaded.lines });
+        let state =
+            format!("committed: at least {}; the same command goes on from there", text::count(committed, "line"));
         if let Err(mut failure) = result {
+            if let Ok(Err(error)) = &closed
+                && let Some(held) = held_back(context, error, &document)
+            {
+                output::report(&failure);
+                return Err(held.hint(state));
+            }
+            if let Err(unclosed) = closed.and_then(|closed| Ok(closed?)) {
+                output::warn(unclosed.message);
+            }
             document["error"] = failure.message.as_str().into();
             context.output.document_if_none(&document);
-            // An aborted part needs no person, since the next run writes it again.
-            failure.exit = if failure.exit == Exit::NeedsPerson { Exit::Failed } else { failure.exit };
-            let state =
-                format!("committed: at least {}; the same command goes on from there", text::count(committed, "line"));
+            // An aborted part needs no person, since the next run writes it again. Nor is it true that nothing changed.
+            if matches!(failure.exit, Exit::NeedsPerson | Exit::Refused) {
+                failure.exit = Exit::Failed;
+            }
             return Err(failure.hint(state));
         }
+        check_visible(context, closed, &document).map_err(|failure| failure.hint(state))?;
         if lines.progress().is_mid_line {
             output::warn("the last line has no line feed; it is loaded as it is, and the file is refused if it grows");
         }
@@ -89,7 +101,8 @@ impl Produce {
         }
         builder.start().await.map_err(|error| match error.kind() {
             ErrorKind::InvalidToken => foreign(&error.to_string()),
-            _ => error.into(),
+            _ => held_back(context, &error, &json!({ "topic": topic.name(), "records": 0 }))
+                .unwrap_or_else(|| error.into()),
         })
     }
 

@@ -9,6 +9,7 @@ use serde_json::json;
 use super::Produce;
 use super::feed::Tally;
 use super::lines::Lines;
+use crate::commands::lost_markers::{check_visible, held_back};
 use crate::commands::resolution;
 use crate::context::Context;
 use crate::failure::{Exit, Failure, Result};
@@ -36,6 +37,10 @@ impl Produce {
             Lines::open(Some(file), lines.limit())?.next().await?;
         }
         let producer = self.init(context, client, id).await?;
+        if let Err(error) = producer.recover_markers(topic).await {
+            let held = held_back(context, &error, &json!({ "topic": topic.name(), "records": 0 }));
+            return Err(held.unwrap_or_else(|| before_commit(error.into())).hint("none of this input is written"));
+        }
         let transaction = producer.begin().await?;
         let (mut interrupts, mut tally) = (Interrupts::catch()?, Tally::default());
         let writing = async {
@@ -62,11 +67,12 @@ impl Produce {
         let token = prepared.token().clone();
         let committed = interrupts.during(prepared.commit()).await.map_err(|_| cut_short(context, &token))?;
         committed.map_err(|error| not_committed(context, id, error))?;
-        let line = format!("committed {} to {:?}", text::count(tally.stored, "record"), topic.name());
-        context.output.result(line, &json!({ "topic": topic.name(), "records": tally.stored, "outcome": "committed" }));
-        if let Ok(Err(error)) = interrupts.during(producer.wait_for_markers()).await {
-            output::warn(error);
-        }
+        context.output.prose(format_args!("committed {} to {:?}", text::count(tally.stored, "record"), topic.name()));
+        let document = json!({ "topic": topic.name(), "records": tally.stored, "outcome": "committed" });
+        let waited = interrupts.during(producer.wait_for_markers()).await;
+        check_visible(context, waited, &document)
+            .map_err(|failure| failure.hint("the input is committed; do not write it again"))?;
+        context.output.document_if_none(&document);
         Ok(())
     }
 
