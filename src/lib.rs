@@ -126,10 +126,10 @@ pub use fencepost_client::{
 pub use fencepost_protocol::records::UnknownCompression;
 pub use fencepost_txn::{
     Boundary, CachedProducer, CheckpointSink, CheckpointSinkBuilder, Evidence, Finding, HeldPartition, Offered,
-    OnAborted, PartitionFinding, Pipeline, PipelineSummary, PositionStore, Prepared, ProducerCache, Protocol,
-    Recovered, Resolution, Resume, ResumeById, Salvage, Salvaged, SequencedShard, SinkState, SourceWriter,
-    SourceWriterBuilder, Token, TokenPartition, Transaction, TransactionSizes, TransactionWriter,
-    TransactionalProducer, TransactionalProducerBuilder, resume, resume_by_id, salvage,
+    OnAborted, OnSuperseded, PartitionFinding, Pipeline, PipelineSummary, PositionStore, Prepared, ProducerCache,
+    Protocol, Recovered, Resolution, Resume, ResumeById, Salvage, SalvageProgress, SalvageStep, Salvaged,
+    SequencedShard, SinkState, SourceWriter, SourceWriterBuilder, Token, TokenPartition, Transaction, TransactionSizes,
+    TransactionWriter, TransactionalProducer, TransactionalProducerBuilder, resume, resume_by_id, salvage,
 };
 
 /// Kafka's requests and responses, for [`Client::call`].

@@ -29,7 +29,7 @@ pub use proof::{Finding, PartitionFinding};
 pub use protocol::Protocol;
 pub use resolution::{Evidence, Resolution};
 pub use resume::{Resume, ResumeById, resume, resume_by_id};
-pub use salvage::{Salvage, Salvaged, salvage};
+pub use salvage::{OnSuperseded, Salvage, SalvageProgress, SalvageStep, Salvaged, salvage};
 pub use sink::{CheckpointSink, CheckpointSinkBuilder, OnAborted, Recovered, SinkState};
 pub use source::{
     Boundary, Offered, PositionStore, SequencedShard, SourceWriter, SourceWriterBuilder, TransactionSizes,

@@ -1,22 +1,32 @@
 //! Republishing a prepared transaction that the broker aborted.
 
+mod copy;
+mod earlier;
+mod keys;
 mod originals;
+mod pace;
+mod peers;
+mod plan;
+mod progress;
 mod receipt;
 mod republish;
+mod superseded;
 
 use std::pin::Pin;
+use std::sync::Arc;
 use std::time::Duration;
 
-use fencepost_client::seam::{Compose, Internals};
-use fencepost_client::{Client, Error, ErrorKind, Outcome, Result};
-use snafu::Snafu;
+use fencepost_client::seam::Compose;
+use fencepost_client::{Client, Error, Result};
 
-use self::originals::Survey;
-use crate::coordinator::Decision;
-use crate::inquiry::{cleanup_policy, lowest_broker_setting, may_use_group, may_use_id};
-use crate::{Finding, Token, resume};
+pub(crate) use self::earlier::{Earlier, untraceable};
+pub(crate) use self::peers::Peers;
+pub(crate) use self::progress::Listener;
+pub use self::progress::{SalvageProgress, SalvageStep};
+pub(crate) use self::receipt::Receipt;
 
-const ASSUMED_RETENTION: Duration = Duration::from_secs(24 * 3600);
+use self::plan::Plan;
+use crate::{Token, resume};
 
 /// Makes a prepared transaction's records visible exactly once, even if the broker has aborted it. Await the result.
 ///
@@ -28,24 +38,24 @@ const ASSUMED_RETENTION: Duration = Duration::from_secs(24 * 3600);
 ///
 /// | The error | What happened |
 /// |---|---|
-/// | Kind `Lost` | Some records are no longer in the log. Nothing was published. |
-/// | The same, with outcome `Unknown` | The proof of the abort went with them, so it is only likely |
-/// | Kind `Refused` | It would not be safe: the token carries offsets, is too old, or names a compacted topic |
-/// | Another, `Unknown` or `Torn` | The transaction is not proven aborted. Nothing was published |
-/// | Any other | Salvage again |
+/// | Kind `Lost` | Some records are no longer in the log. Nothing was republished |
+/// | The same, with an outcome | It is not proven aborted. `Torn` means that what is left of it is committed |
+/// | Kind `Refused` | Some records are [superseded](Salvage::on_superseded), or the token carries a group's offsets |
+/// | Another, `Unknown` or `Torn` | It is not proven aborted, or may have been republished. This call published nothing |
+/// | Any other | Salvage again. A `Timeout` names what stood in the way, such as a quota |
 ///
 /// It needs Write on the transactional id `{id}-salvage-{producer id}-{epoch}`, Read on the groups that begin with that
-/// name, and Read, Write and DescribeConfigs on the topics. Deleting those groups deletes the receipt.
+/// name, and Read and Write on the topics.
 ///
 /// ```no_run
 /// # async fn run(client: fencepost_client::Client, token: fencepost_txn::Token) -> fencepost_client::Result<()> {
 /// # use fencepost_txn as fencepost;
-/// let how = fencepost::salvage(&client, &token).await?;
+/// let how = fencepost::salvage(&client, &token).on_progress(|progress| eprintln!("{progress}")).await?;
 /// println!("{} records are visible: {how}", token.record_count());
 /// # Ok(()) }
 /// ```
 pub fn salvage(client: &Client, token: &Token) -> Salvage {
-    Salvage { client: client.clone(), token: token.clone(), rules: Rules::default() }
+    Salvage { client: client.clone(), token: token.clone(), rules: Rules::default(), peers: Peers::default() }
 }
 
 /// A salvage and its settings, from [`salvage`].
@@ -55,12 +65,30 @@ pub struct Salvage {
     client: Client,
     token: Token,
     pub(crate) rules: Rules,
+    pub(crate) peers: Peers,
 }
 
-#[derive(Clone, Copy, Debug, Default)]
+/// The settings that a sink passes on to its salvages.
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Rules {
-    pub(crate) allow_compacted: bool,
+    pub(crate) on_superseded: OnSuperseded,
     pub(crate) receipt_retention: Option<Duration>,
+    pub(crate) listener: Option<Listener>,
+}
+
+/// What a salvage does about a record whose key has a newer committed value in its partition.
+///
+/// A copy goes to the end of the log, so readers would take it for the newest value.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum OnSuperseded {
+    /// Fail with kind `Refused`, and publish nothing.
+    #[default]
+    Refuse,
+    /// Republish only the other records. This suits a topic in which a key's last value is all that counts.
+    LeaveOut,
+    /// Republish every record, without reading what followed. This suits a topic in which the order does not matter.
+    Publish,
 }
 
 /// How a transaction's records came to be visible.
@@ -73,31 +101,43 @@ pub enum Salvaged {
     Republished,
     /// They had been republished already.
     AlreadyRepublished,
+    /// This call republished those that were not superseded, under [`OnSuperseded::LeaveOut`].
+    PartlyRepublished {
+        /// How many records have no copy.
+        left_out: u64,
+    },
+    /// An earlier salvage did that. Those that it left out are never republished.
+    AlreadyPartlyRepublished {
+        /// How many records have no copy.
+        left_out: u64,
+    },
 }
 
-#[derive(Debug, Snafu)]
-enum Unsafe {
-    #[snafu(display(
-        "it carries a group's offsets, so that group reads its input again and copies would be duplicates"
-    ))]
-    Offsets,
-    #[snafu(display(
-        "it was prepared {} minutes ago, and the receipt of an earlier salvage would have expired after {} \
-         (offsets.retention.minutes)", age.as_secs() / 60, retention.as_secs() / 60
-    ))]
-    TooOld { age: Duration, retention: Duration },
-    #[snafu(display("topic {topic:?} is compacted, so an old value could replace a newer one"))]
-    Compacted { topic: String },
+/// How a salvage ended, with its receipt.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Done {
+    Committed,
+    Now(Receipt),
+    Earlier(Receipt),
 }
 
 impl Salvage {
-    /// Also republishes to compacted topics, where a copy replaces any newer value of its key. Default: no.
-    pub fn allow_compacted(mut self, allow: bool) -> Self {
-        self.rules.allow_compacted = allow;
+    /// What to do about records whose keys have newer committed values. Default: refuse.
+    ///
+    /// To find them, a salvage reads whatever followed the records in each partition where they have keys.
+    pub fn on_superseded(mut self, policy: OnSuperseded) -> Self {
+        self.rules.on_superseded = policy;
         self
     }
 
-    /// How long the cluster keeps a group's offsets, and so a receipt. An older token is refused.
+    /// Calls `listener` about once a second while records are read or written, and at the end of each step.
+    pub fn on_progress(mut self, listener: impl Fn(SalvageProgress) + Send + Sync + 'static) -> Self {
+        self.rules.listener = Some(Listener(Arc::new(listener)));
+        self
+    }
+
+    /// How long the cluster keeps a group's offsets, and so a receipt of format 1. For an older token, the salvage reads
+    /// what followed the records, for copies whose receipt has expired. Receipts of format 2 do not expire.
     ///
     /// Default: the brokers' `offsets.retention.minutes`, or a day if they do not tell.
     pub fn receipt_retention(mut self, retention: Duration) -> Self {
@@ -107,102 +147,52 @@ impl Salvage {
 
     /// What a salvage would do now, with the same errors. It changes nothing.
     pub async fn dry_run(&self) -> Result<Salvaged> {
+        self.rehearse(None).await.map(Done::salvaged)
+    }
+
+    /// A dry run, for a caller that may already have had the commit refused.
+    pub(crate) async fn rehearse(&self, refusal: Option<Error>) -> Result<Done> {
         let planned = async {
-            let status = resume(&self.client, &self.token).status().await?;
-            if status.outcome() == Outcome::Open {
-                return Ok(Salvaged::Committed);
+            let refusal = match refusal {
+                Some(refusal) => refusal,
+                None => match self.foresee_refusal().await? {
+                    Some(refusal) => refusal,
+                    None => return Ok(Done::Committed),
+                },
+            };
+            match self.plan(refusal).await? {
+                Plan::AlreadyRepublished(receipt) => Ok(Done::Earlier(receipt)),
+                Plan::Republish(_, check) => {
+                    Ok(Done::Now(Receipt { producer_id: None, left_out: check.superseded_count() }))
+                }
+                Plan::Lost(lost, absence) => Err(self.explain_loss(lost, &absence).await),
             }
-            let Err(refusal) = status.expect(Decision::Commit, None) else { return Ok(Salvaged::Committed) };
-            Ok(self.plan(refusal).await?.map_or(Salvaged::AlreadyRepublished, |_| Salvaged::Republished))
         };
         planned.await.map_err(|error: Error| error.during(self.operation()))
     }
 
-    async fn run(self) -> Result<Salvaged> {
-        // The commit comes first, since it also refuses another cluster's token and needs no right to the group.
+    pub(crate) async fn run(self) -> Result<Done> {
+        // The commit comes first, since it also refuses another cluster's token and needs no right to the groups.
         let refusal = match resume(&self.client, &self.token).commit().await {
-            Ok(_) => return Ok(Salvaged::Committed),
+            Ok(_) => return Ok(Done::Committed),
             Err(error) if error.outcome().is_none() => return Err(error),
             Err(error) => error,
         };
-        let salvaged = match self.confirmed_plan(refusal).await {
-            Ok(Some(survey)) => self.republish(&survey).await,
-            done => done.map(|_| Salvaged::AlreadyRepublished),
-        };
-        salvaged.map_err(|error| error.during(self.operation()))
-    }
-
-    /// What there is to copy after a commit was refused, or `None` if it has been copied. It changes nothing.
-    async fn plan(&self, refusal: Error) -> Result<Option<Survey>> {
-        if self.has_receipt(false).await? {
-            return Ok(None);
-        }
-        if refusal.outcome() != Some(Outcome::Aborted) {
-            return Err(self.unproven(refusal).await);
-        }
-        self.inspect().await.map(Some)
-    }
-
-    /// As [`plan`](Self::plan), but a loss is final: a rival that read the records in time can no longer commit them.
-    pub(crate) async fn confirmed_plan(&self, refusal: Error) -> Result<Option<Survey>> {
-        match self.plan(refusal).await {
-            Err(lost) if lost.kind() == ErrorKind::Lost => self.confirm(lost).await.map(|_| None),
-            plan => plan,
-        }
-    }
-
-    /// The error for a transaction that is neither committed nor proven aborted.
-    async fn unproven(&self, refusal: Error) -> Error {
-        let Ok(status) = resume(&self.client, &self.token).status().await else { return refusal };
-        // Retention takes the proof of an abort along with the records.
-        let some_gone = status.partitions().iter().any(|found| found.finding() == Finding::Gone);
-        if !some_gone || status.likely() != Some(Outcome::Aborted) {
-            return refusal;
-        }
-        match (originals::survey(&self.client, &self.token).await, status.clone().expect(Decision::Commit, None)) {
-            (Err(lost), Err(doubt)) if lost.kind() == ErrorKind::Lost => {
-                lost.because(doubt).ended(status.outcome(), status)
+        let salvaging = async {
+            let done = match self.plan(refusal).await? {
+                Plan::AlreadyRepublished(receipt) => Done::Earlier(receipt),
+                Plan::Republish(survey, check) => self.republish(&survey, check).await?,
+                Plan::Lost(lost, _) => Done::Earlier(self.confirm_loss(lost).await?),
+            };
+            if let Some(receipt) = done.receipt() {
+                self.keep_receipt(receipt).await;
             }
-            _ => refusal,
-        }
-    }
-
-    /// Fails if the principal may not write the copies' transaction or their receipt. It changes nothing.
-    pub(crate) async fn check_rights(&self) -> Result<()> {
-        let Some(first) = self.token.partitions().first() else { return Ok(()) };
-        may_use_id(&self.client, &self.name()).await?;
-        may_use_group(&self.client, &self.name(), first.topic()).await
-    }
-
-    /// Fails unless a republication would be safe and whole.
-    pub(crate) async fn inspect(&self) -> Result<Survey> {
-        if self.token.has_offsets() {
-            return Err(refused(Unsafe::Offsets));
-        }
-        let retention = match self.rules.receipt_retention {
-            Some(retention) => retention,
-            None => lowest_broker_setting(&self.client, "offsets.retention.minutes")
-                .await
-                .map_or(ASSUMED_RETENTION, |minutes| Duration::from_secs(minutes.saturating_mul(60))),
+            Ok(done)
         };
-        let age =
-            Duration::from_millis((self.client.runtime().timestamp() as u64).saturating_sub(self.token.0.prepared_at));
-        if age >= retention {
-            return Err(refused(Unsafe::TooOld { age, retention }));
-        }
-        let survey = originals::survey(&self.client, &self.token).await?;
-        for partitions in
-            self.token.partitions().chunk_by(|a, b| a.topic == b.topic).filter(|_| !self.rules.allow_compacted)
-        {
-            let topic = partitions[0].topic();
-            if cleanup_policy(&self.client, topic).await?.0 {
-                return Err(refused(Unsafe::Compacted { topic: topic.to_owned() }));
-            }
-        }
-        Ok(survey)
+        salvaging.await.map_err(|error: Error| error.during(self.operation()))
     }
 
-    pub(crate) fn operation(&self) -> String {
+    fn operation(&self) -> String {
         format!("salvage transaction {:?}", self.token.transactional_id())
     }
 }
@@ -212,21 +202,38 @@ impl IntoFuture for Salvage {
     type IntoFuture = Pin<Box<dyn Future<Output = Self::Output> + Send>>;
 
     fn into_future(self) -> Self::IntoFuture {
-        Box::pin(self.run())
+        Box::pin(async move { self.run().await.map(Done::salvaged) })
     }
 }
 
-/// Writes `committed`, `salvaged` or `already-salvaged`.
+impl Done {
+    pub(crate) fn receipt(self) -> Option<Receipt> {
+        match self {
+            Self::Committed => None,
+            Self::Now(receipt) | Self::Earlier(receipt) => Some(receipt),
+        }
+    }
+
+    fn salvaged(self) -> Salvaged {
+        match self {
+            Self::Committed => Salvaged::Committed,
+            Self::Now(Receipt { left_out: 0, .. }) => Salvaged::Republished,
+            Self::Earlier(Receipt { left_out: 0, .. }) => Salvaged::AlreadyRepublished,
+            Self::Now(Receipt { left_out, .. }) => Salvaged::PartlyRepublished { left_out },
+            Self::Earlier(Receipt { left_out, .. }) => Salvaged::AlreadyPartlyRepublished { left_out },
+        }
+    }
+}
+
+/// Writes `committed`, `salvaged`, `already-salvaged`, `partly-salvaged` or `already-partly-salvaged`.
 impl std::fmt::Display for Salvaged {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.pad(match self {
             Self::Committed => "committed",
             Self::Republished => "salvaged",
             Self::AlreadyRepublished => "already-salvaged",
+            Self::PartlyRepublished { .. } => "partly-salvaged",
+            Self::AlreadyPartlyRepublished { .. } => "already-partly-salvaged",
         })
     }
-}
-
-fn refused(reason: Unsafe) -> Error {
-    Error::new(ErrorKind::Refused, reason)
 }

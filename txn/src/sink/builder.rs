@@ -1,14 +1,16 @@
 //! The settings of a [`CheckpointSink`].
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use fencepost_client::seam::{Compose, Options, bounded, configure_batching, side_by_side};
+use fencepost_client::seam::{Compose, Options, bounded, configure_batching};
 use fencepost_client::{Client, Config, Error, ErrorKind, Result};
 use snafu::Snafu;
 
-use super::recovery::{OnAborted, Recovered, recover};
+use super::recovery::{OnAborted, Recovered, Recovery};
 use super::{CheckpointSink, SinkState};
-use crate::salvage::Rules;
+use crate::salvage::{Listener, Rules};
+use crate::{OnSuperseded, SalvageProgress};
 
 /// The settings of a [`CheckpointSink`], from [`CheckpointSink::builder`].
 #[derive(Clone, Debug)]
@@ -21,8 +23,8 @@ pub struct CheckpointSinkBuilder {
     pub(super) slots: usize,
     pub(super) transaction_timeout: Duration,
     pub(super) options: Options,
-    policy: OnAborted,
-    rules: Rules,
+    pub(super) policy: OnAborted,
+    pub(super) rules: Rules,
 }
 
 #[derive(Debug, Snafu)]
@@ -72,9 +74,15 @@ impl CheckpointSinkBuilder {
         self
     }
 
-    /// See [`Salvage::allow_compacted`](crate::Salvage::allow_compacted).
-    pub fn salvage_compacted(mut self, allow: bool) -> Self {
-        self.rules.allow_compacted = allow;
+    /// What a salvage during recovery does about records whose keys have newer committed values. Default: refuse.
+    pub fn on_superseded(mut self, policy: OnSuperseded) -> Self {
+        self.rules.on_superseded = policy;
+        self
+    }
+
+    /// See [`Salvage::on_progress`](crate::Salvage::on_progress).
+    pub fn on_salvage_progress(mut self, listener: impl Fn(SalvageProgress) + Send + Sync + 'static) -> Self {
+        self.rules.listener = Some(Listener(Arc::new(listener)));
         self
     }
 
@@ -96,7 +104,8 @@ impl CheckpointSinkBuilder {
     /// Ends the transactions that these states of the restored checkpoint name, and then gives the sink.
     ///
     /// Each old worker's state goes to one new worker, whichever; a first run passes none. An outcome that is unknown
-    /// or torn fails it. It is safe to cancel and to repeat.
+    /// or torn fails it, and so does a loss, unless [`on_aborted`](Self::on_aborted) says to report that.
+    /// It is safe to cancel and to repeat.
     pub async fn recover(mut self, states: &[SinkState]) -> Result<(CheckpointSink, Recovered)> {
         let invalid = |cause: Unusable| Error::new(ErrorKind::InvalidInput, cause);
         if let Some(state) = states.iter().find(|state| state.prefix == self.prefix && state.run >= self.run) {
@@ -110,13 +119,7 @@ impl CheckpointSinkBuilder {
         }
         self.options = self.options.checked()?;
 
-        let recovering = states.iter().map(|state| recover(&self.client, &state.tokens, self.policy, self.rules));
-        let mut recovered = Recovered::default();
-        for (state, result) in states.iter().zip(side_by_side(4, recovering.collect()).await) {
-            let operation =
-                || format!("recover worker {} of run {} from checkpoint {}", state.worker, state.run, state.checkpoint);
-            recovered.extend(result.map_err(|error| error.during(operation()))?);
-        }
+        let recovered = Recovery::new(&self, states).run().await?;
         Ok((CheckpointSink::new(self), recovered))
     }
 }

@@ -3,6 +3,7 @@
 mod builder;
 mod ids;
 mod recovery;
+mod salvaging;
 mod slots;
 mod state;
 
@@ -16,6 +17,7 @@ use snafu::Snafu;
 use tokio::sync::oneshot;
 
 pub use builder::CheckpointSinkBuilder;
+pub(crate) use ids::Abandoned;
 pub use recovery::{OnAborted, Recovered};
 pub use state::SinkState;
 

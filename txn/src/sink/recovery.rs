@@ -1,10 +1,12 @@
 //! Ending the transactions that a restored checkpoint names.
 
-use fencepost_client::seam::Compose;
-use fencepost_client::{Client, ErrorKind, Outcome, Result};
+use fencepost_client::seam::{Compose, side_by_side};
+use fencepost_client::{Client, Error, ErrorKind, Outcome, Result};
 
-use crate::salvage::Rules;
-use crate::{Salvage, Salvaged, Token, resume, salvage};
+use super::ids::Abandoned;
+use super::{CheckpointSinkBuilder, SinkState};
+use crate::salvage::{Earlier, Peers, Receipt, Rules, untraceable};
+use crate::{Resolution, Salvage, Token, resume, salvage};
 
 /// What recovery does about a transaction that the checkpoint names and the broker has aborted.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -15,16 +17,18 @@ pub enum OnAborted {
     Salvage,
     /// Fail, and leave it and the worker's later transactions as they are.
     Fail,
-    /// Go on without its records, and name it in [`Recovered::lost`].
+    /// Go on without its records, and name it in [`Recovered::lost`]. The same goes for a transaction of which the
+    /// cluster has lost some records, as by an unclean election.
     ReportLoss,
 }
 
 /// What a sink's recovery did.
 #[derive(Clone, Debug, Default)]
 pub struct Recovered {
-    committed: Vec<Token>,
+    pub(super) committed: Vec<Token>,
     salvaged: Vec<Token>,
     lost: Vec<Token>,
+    left_out: u64,
 }
 
 impl Recovered {
@@ -38,91 +42,131 @@ impl Recovered {
         &self.salvaged
     }
 
-    /// The transactions whose records no reader will see. There are none but under [`OnAborted::ReportLoss`].
+    /// How many records of the salvaged transactions were [left out](crate::OnSuperseded::LeaveOut) as superseded.
+    pub fn left_out(&self) -> u64 {
+        self.left_out
+    }
+
+    /// The transactions of which readers miss some records or all. There are none but under [`OnAborted::ReportLoss`].
     pub fn lost(&self) -> &[Token] {
         &self.lost
     }
 
-    pub(super) fn extend(&mut self, other: Self) {
+    pub(super) fn add_salvaged(&mut self, token: &Token, receipt: Receipt) {
+        self.salvaged.push(token.clone());
+        self.left_out += receipt.left_out;
+    }
+
+    fn extend(&mut self, other: Self) {
         self.committed.extend(other.committed);
         self.salvaged.extend(other.salvaged);
         self.lost.extend(other.lost);
+        self.left_out += other.left_out;
     }
 }
 
-/// Resolves one old worker's tokens, oldest first. It can be stopped anywhere and run again.
-pub(super) async fn recover(client: &Client, tokens: &[Token], policy: OnAborted, rules: Rules) -> Result<Recovered> {
-    let salvager = |token| {
-        let mut salvager = salvage(client, token);
-        salvager.rules = rules;
+/// One worker's recovery from the states that fall to it. It can be stopped anywhere and run again.
+pub(super) struct Recovery<'a> {
+    pub(super) client: &'a Client,
+    states: &'a [SinkState],
+    policy: OnAborted,
+    rules: &'a Rules,
+    pub(super) peers: Peers,
+}
+
+/// A state's tokens from the first that could not be committed.
+pub(super) struct Backlog<'a> {
+    pub(super) state: &'a SinkState,
+    pub(super) tokens: &'a [Token],
+    /// Why the first of them could not be committed.
+    pub(super) refusal: Error,
+}
+
+impl<'a> Recovery<'a> {
+    pub(super) fn new(settings: &'a CheckpointSinkBuilder, states: &'a [SinkState]) -> Self {
+        let abandoned = |state: &SinkState| Abandoned {
+            prefix: state.prefix.clone(),
+            restored_run: state.run,
+            worker: state.worker,
+            current_run: if state.prefix == settings.prefix { settings.run } else { 0 },
+        };
+        let mut peers = Peers::default();
+        peers.abandoned = states.iter().map(abandoned).collect();
+        Self { client: &settings.client, states, policy: settings.policy, rules: &settings.rules, peers }
+    }
+
+    /// Commits what can be committed, and only then salvages, since whatever commits can supersede a record.
+    pub(super) async fn run(mut self) -> Result<Recovered> {
+        let mut recovered = Recovered::default();
+        let mut backlogs = Vec::new();
+        let committing = self.states.iter().map(|state| self.commit(state));
+        for (state, result) in self.states.iter().zip(side_by_side(4, committing.collect()).await) {
+            let (resolved, backlog) = result.map_err(|error| during_recovery(error, state))?;
+            recovered.extend(resolved);
+            backlogs.extend(backlog);
+        }
+        self.salvage_all(backlogs, &mut recovered).await?;
+        Ok(recovered)
+    }
+
+    pub(super) fn salvager(&self, token: &Token) -> Salvage {
+        let mut salvager = salvage(self.client, token);
+        salvager.rules = self.rules.clone();
+        salvager.peers = self.peers.clone();
         salvager
-    };
-    let mut recovered = Recovered::default();
-    for (index, token) in tokens.iter().enumerate() {
-        let refusal = match resume(client, token).commit().await {
-            Ok(_) => {
-                recovered.committed.push(token.clone());
-                continue;
-            }
-            Err(refusal) if refusal.outcome().is_none() => return Err(refusal),
-            Err(refusal) => refusal,
-        };
-        if policy == OnAborted::Salvage {
-            // This passes only for a transaction that is proven aborted, or that has a receipt.
-            let first = salvager(token);
-            first.confirmed_plan(refusal).await.map_err(|error| error.during(first.operation()))?;
-            abort_the_open(client, &tokens[index + 1..], &salvager).await?;
-            for token in &tokens[index..] {
-                match salvager(token).await? {
-                    Salvaged::Committed => recovered.committed.push(token.clone()),
-                    _ => recovered.salvaged.push(token.clone()),
-                }
-            }
-            break;
-        }
-        // An operator may have salvaged it since the recovery that failed on it. These policies need no right to look.
-        let salvaged = match salvager(token).has_receipt(true).await {
-            Err(error) if error.kind() == ErrorKind::Denied => false,
-            found => found?,
-        };
-        if salvaged {
-            recovered.salvaged.push(token.clone());
-        } else if policy == OnAborted::ReportLoss && refusal.outcome() == Some(Outcome::Aborted) {
-            let records = token.record_count();
-            tracing::error!(error = %refusal, records, "going on without a transaction's records");
-            recovered.lost.push(token.clone());
-        } else {
-            return Err(refusal);
-        }
     }
-    Ok(recovered)
-}
 
-/// Copies go to the end of the log, so the transactions after a salvaged one must be aborted and copied too.
-async fn abort_the_open<'a>(
-    client: &Client,
-    later: &'a [Token],
-    salvager: impl Fn(&'a Token) -> Salvage,
-) -> Result<()> {
-    // Nothing is aborted before it is certain that everything can be brought back.
-    let mut open = Vec::new();
-    for token in later {
-        let (transaction, salvager) = (resume(client, token), salvager(token));
-        if transaction.status().await?.outcome() == Outcome::Open {
-            let possible = async { salvager.inspect().await.and(salvager.check_rights().await) };
-            possible.await.map_err(|error| error.during(salvager.operation()))?;
-            open.push(transaction);
-        } else {
-            // Its timeout is close behind that of the first, so its markers may be on their way.
-            transaction.wait_for_markers().await?;
-            salvager.dry_run().await?;
+    /// Resolves one old worker's tokens, oldest first, and returns those that are left for a salvage.
+    async fn commit(&self, state: &'a SinkState) -> Result<(Recovered, Option<Backlog<'a>>)> {
+        let mut recovered = Recovered::default();
+        for (index, token) in state.tokens.iter().enumerate() {
+            match resume(self.client, token).commit().await {
+                Ok(_) => recovered.committed.push(token.clone()),
+                Err(refusal) if refusal.outcome().is_none() => return Err(refusal),
+                Err(refusal) if self.policy == OnAborted::Salvage && refusal.outcome() != Some(Outcome::Open) => {
+                    return Ok((recovered, Some(Backlog { state, tokens: &state.tokens[index..], refusal })));
+                }
+                Err(refusal) => self.go_without(token, refusal, &mut recovered).await?,
+            }
         }
+        Ok((recovered, None))
     }
-    for transaction in open {
-        match transaction.abort().await {
-            Err(error) if error.outcome() != Some(Outcome::Committed) => return Err(error),
+
+    /// Deals with a refused commit under the policies that salvage nothing.
+    async fn go_without(&self, token: &Token, refusal: Error, recovered: &mut Recovered) -> Result<()> {
+        // An operator may have salvaged it since the recovery that failed on it. These policies need no right to look.
+        match self.salvager(token).look_up_earlier().await {
+            Ok(Earlier::Republished(receipt)) => {
+                recovered.add_salvaged(token, receipt);
+                return Ok(());
+            }
+            Ok(Earlier::NotFound(absence)) if absence.has_gaps() => return Err(untraceable().because(refusal)),
+            Err(error) if error.kind() != ErrorKind::Denied => return Err(error),
             _ => {}
         }
+        let is_loss = refusal.outcome() == Some(Outcome::Aborted) || refusal.kind() == ErrorKind::Lost;
+        if self.policy != OnAborted::ReportLoss || !is_loss {
+            return Err(refusal);
+        }
+        if refusal.outcome() == Some(Outcome::Open) {
+            self.abort_the_remains(token).await?;
+        }
+        tracing::error!(error = %refusal, records = token.record_count(), "going on without a transaction's records");
+        recovered.lost.push(token.clone());
+        Ok(())
     }
-    Ok(())
+
+    /// Aborts an open transaction that has lost records. The log that could prove the abort may be among what is lost.
+    async fn abort_the_remains(&self, token: &Token) -> Result<()> {
+        match resume(self.client, token).abort().await {
+            Err(error) if Resolution::from_error(&error).and_then(Resolution::likely) != Some(Outcome::Aborted) => {
+                Err(error)
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+pub(super) fn during_recovery(error: Error, state: &SinkState) -> Error {
+    error.during(format!("recover worker {} of run {} from checkpoint {}", state.worker, state.run, state.checkpoint))
 }

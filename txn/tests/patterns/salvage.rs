@@ -1,23 +1,19 @@
 //! What a salvage publishes, and when it refuses.
 
-use std::time::Duration;
-
 use fencepost_client::{Compression, ErrorKind, Header, Offsets, Outcome, Record};
 use fencepost_harness::java::{Isolation, JavaRecord};
 use fencepost_harness::{Cluster, Flavor, Proxy, Wire, on_every_broker, unique};
-use fencepost_protocol::messages::describe_configs::DescribeConfigsRequest;
 use fencepost_protocol::messages::end_txn::EndTxnRequest;
 use fencepost_protocol::messages::fetch::FetchRequest;
 use fencepost_protocol::messages::init_producer_id::InitProducerIdRequest;
-use fencepost_protocol::messages::offset_fetch::{OffsetFetchRequest, OffsetFetchRequestTopic};
+use fencepost_protocol::messages::offset_fetch::OffsetFetchRequest;
 use fencepost_protocol::messages::write_txn_markers::{
     WritableTxnMarker, WritableTxnMarkerTopic, WriteTxnMarkersRequest,
 };
 use fencepost_txn::{Salvaged, TransactionalProducer, resume, salvage};
 
 use crate::stage::{
-    NONE, abort, aborted, after, all, before, compacted_topic, connect, fails, numbers, prepare, salvage_name,
-    sorted_numbers,
+    NONE, abort, aborted, after, all, before, connect, fails, numbers, prepare, salvage_name, sorted_numbers,
 };
 
 on_every_broker! {
@@ -79,32 +75,6 @@ on_every_broker! {
         assert_eq!(cluster.read_values(&topic, Isolation::ReadUncommitted).await, ["0", "2", "4"]);
         assert_eq!(numbers(cluster, &topic).await, NONE);
     }
-
-    async fn the_receipt_is_where_format_1_puts_it_and_outlives_the_originals(cluster) {
-        let (client, topic) = (connect(cluster.bootstrap()).await, cluster.topic(3).await);
-        let token = aborted(&client, &topic, 1..3).await;
-        salvage(&client, &token).await.unwrap();
-
-        let fixture = include_str!("../../../testdata/receipts/format-1.txt")
-            .replace("{transactional id}", token.transactional_id())
-            .replace("{producer id}", &token.producer_id().to_string())
-            .replace("{epoch}", &token.producer_epoch().to_string());
-        let group = fixture.lines().next().unwrap().strip_prefix("group: ").unwrap();
-        assert_eq!(cluster.group_offset(group, &topic, 1).await, Some(0));
-        assert_eq!(Vec::from_iter(cluster.group_offsets(group).await), [((topic.clone(), 1), 0)]);
-        let wanted = OffsetFetchRequestTopic::default().name(&topic).partition_indexes(vec![1]);
-        let mut coordinator = Wire::to_group_coordinator(&cluster.bootstrap(), group).await;
-        let found = coordinator.call(7, &OffsetFetchRequest::default().group_id(group).topics(vec![wanted])).await;
-        let receipt = &found.topics[0].partitions[0];
-        let (offset, metadata) = (receipt.committed_offset, receipt.metadata.as_deref().unwrap());
-        assert_eq!(fixture, format!("group: {group}\noffset: {offset}\nmetadata: {metadata}\n"));
-
-        for partition in [1, 2] {
-            cluster.delete_records(&topic, partition, 2).await;
-        }
-        assert_eq!(salvage(&client, &token).await.unwrap(), Salvaged::AlreadyRepublished);
-        assert_eq!(numbers(cluster, &topic).await, [1, 2]);
-    }
 }
 
 on_every_broker! {
@@ -140,7 +110,7 @@ on_every_broker! {
     async fn records_that_a_rival_copied_before_they_were_removed_are_not_lost(cluster) {
         let (client, topic) = (connect(cluster.bootstrap()).await, cluster.topic(1).await);
         let (token, proxy) = (aborted(&client, &topic, 0..3).await, Proxy::start(cluster).await);
-        let (trap, slow) = (after::<OffsetFetchRequest>(&proxy, 1), connect(proxy.bootstrap()).await);
+        let (trap, slow) = (after::<OffsetFetchRequest>(&proxy, 4), connect(proxy.bootstrap()).await);
         let (overtaken, ()) = tokio::join!(salvage(&slow, &token).into_future(), async {
             let no_receipt = trap.await;
             assert_eq!(salvage(&client, &token).await.unwrap(), Salvaged::Republished);
@@ -214,36 +184,6 @@ async fn a_token_with_offsets_is_refused() {
     abort(&client, &token).await;
     fails(salvage(&client, &token).await, ErrorKind::Refused, "a group's offsets");
     assert_eq!(numbers(cluster, &topic).await, NONE);
-}
-
-#[fencepost_harness::test]
-async fn a_compacted_topic_is_refused_unless_allowed() {
-    let cluster = Cluster::shared(Flavor::V2).await;
-    let (client, topic) = (connect(cluster.bootstrap()).await, compacted_topic(cluster).await);
-    let token = aborted(&client, &topic, 0..2).await;
-    fails(salvage(&client, &token).await, ErrorKind::Refused, "is compacted");
-    assert_eq!(numbers(cluster, &topic).await, NONE);
-    salvage(&client, &token).allow_compacted(true).await.unwrap();
-    assert_eq!(numbers(cluster, &topic).await, all(0..2));
-}
-
-#[fencepost_harness::test]
-async fn a_token_older_than_a_receipt_lasts_is_refused() {
-    let cluster = Cluster::shared(Flavor::V2).await;
-    let (topic, proxy) = (cluster.topic(1).await, Proxy::start(cluster).await);
-    let client = connect(proxy.bootstrap()).await;
-    let token = aborted(&client, &topic, 0..2).await;
-    let told = salvage(&client, &token).receipt_retention(Duration::ZERO).await;
-    fails(told, ErrorKind::Refused, "offsets.retention.minutes");
-
-    let of_a_broker = |request: &DescribeConfigsRequest| request.resources[0].resource_type == 4;
-    proxy.on::<DescribeConfigsRequest>().when(of_a_broker).rewrite_reply(|reply| {
-        assert_eq!(reply.results[0].configs[0].value.replace("0".to_owned()).unwrap(), "10080");
-    });
-    fails(salvage(&client, &token).await, ErrorKind::Refused, "offsets.retention.minutes");
-    assert_eq!(numbers(cluster, &topic).await, NONE);
-    salvage(&client, &token).receipt_retention(Duration::from_secs(3600)).await.unwrap();
-    assert_eq!(numbers(cluster, &topic).await, all(0..2));
 }
 
 #[fencepost_harness::test]

@@ -4,6 +4,7 @@ use fencepost_harness::{Proxy, on_every_broker};
 use fencepost_protocol::messages::end_txn::EndTxnRequest;
 use fencepost_protocol::messages::fetch::FetchRequest;
 use fencepost_protocol::messages::init_producer_id::InitProducerIdRequest;
+use fencepost_protocol::messages::offset_commit::OffsetCommitRequest;
 use fencepost_protocol::messages::offset_fetch::OffsetFetchRequest;
 use fencepost_protocol::messages::produce::ProduceRequest;
 use fencepost_protocol::messages::txn_offset_commit::TxnOffsetCommitRequest;
@@ -14,12 +15,14 @@ use crate::stage::{Trap, aborted, after, all, before, connect, open_ids, sorted_
 type Step = (&'static str, fn(&Proxy) -> Trap);
 
 /// Each step in which a salvager can die without having committed the copies. The first EndTxn is the original's.
-const STEPS: [Step; 10] = [
+const STEPS: [Step; 12] = [
     ("trying the commit", |proxy| after::<EndTxnRequest>(proxy, 0)),
     ("reading the log", |proxy| after::<FetchRequest>(proxy, 0)),
     ("before taking the id", |proxy| before::<InitProducerIdRequest>(proxy, 0)),
     ("after taking the id", |proxy| after::<InitProducerIdRequest>(proxy, 0)),
-    ("looking for the receipt", |proxy| after::<OffsetFetchRequest>(proxy, 1)),
+    ("looking for the receipt", |proxy| after::<OffsetFetchRequest>(proxy, 4)),
+    ("before the marks", |proxy| before::<OffsetCommitRequest>(proxy, 0)),
+    ("after the marks", |proxy| after::<OffsetCommitRequest>(proxy, 0)),
     ("before the copies", |proxy| before::<ProduceRequest>(proxy, 0)),
     ("after the copies", |proxy| after::<ProduceRequest>(proxy, 0)),
     ("before the receipt", |proxy| before::<TxnOffsetCommitRequest>(proxy, 0)),

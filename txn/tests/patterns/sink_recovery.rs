@@ -4,7 +4,7 @@ use fencepost_client::{Client, ErrorKind, Outcome, Result};
 use fencepost_harness::{Cluster, Flavor, on_every_broker, unique};
 use fencepost_txn::{CheckpointSink, CheckpointSinkBuilder, OnAborted, Recovered, SinkState, Token, resume, salvage};
 
-use crate::stage::{abort, all, checkpoint, compacted_topic, connect, fails, numbers};
+use crate::stage::{abort, all, checkpoint, connect, fails, numbers};
 
 /// A durable checkpoint of three transactions with two numbers each, of which the second is aborted.
 pub(crate) struct Wreck {
@@ -82,15 +82,11 @@ async fn the_policy_to_report_goes_on_and_names_the_loss() {
 #[fencepost_harness::test]
 async fn nothing_is_aborted_that_could_not_be_brought_back() {
     let cluster = Cluster::shared(Flavor::V2).await;
-    let (plain, compacted) = (cluster.topic(1).await, compacted_topic(cluster).await);
-    let wreck = Wreck::new(cluster, [&plain, &plain, &compacted]).await;
-    fails(wreck.recover(|builder| builder).await, ErrorKind::Refused, "is compacted");
-    let too_old = wreck.recover(|builder| builder.salvage_compacted(true).receipt_retention(Default::default())).await;
-    fails(too_old, ErrorKind::Refused, "offsets.retention.minutes");
-    assert_eq!((wreck.last_outcome().await, numbers(cluster, &plain).await), (Outcome::Open, all(0..2)));
-
-    wreck.recover(|builder| builder.salvage_compacted(true)).await.unwrap();
-    assert_eq!((numbers(cluster, &plain).await, numbers(cluster, &compacted).await), (all(0..4), all(4..6)));
+    let (whole, cut) = (cluster.topic(1).await, cluster.topic(1).await);
+    let wreck = Wreck::new(cluster, [&whole, &whole, &cut]).await;
+    cluster.delete_records(&cut, 0, 1).await;
+    fails(wreck.recover(|builder| builder).await, ErrorKind::Lost, "1 of its 2 records");
+    assert_eq!((wreck.last_outcome().await, numbers(cluster, &whole).await), (Outcome::Open, all(0..2)));
 }
 
 #[fencepost_harness::test]

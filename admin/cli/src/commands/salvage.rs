@@ -1,9 +1,12 @@
 //! `fencepost salvage`.
 
-use std::time::Duration;
+use std::sync::Mutex;
+use std::time::{Duration, Instant};
 
-use clap::Args;
-use fencepost::{Error, ErrorKind, Outcome, Resolution, Salvaged, Token, resume, salvage};
+use clap::{Args, ValueEnum};
+use fencepost::{
+    Error, ErrorKind, OnSuperseded, Outcome, Resolution, SalvageProgress, Salvaged, Token, resume, salvage,
+};
 use serde_json::{Value, json};
 
 use crate::consent::Consent;
@@ -15,31 +18,51 @@ use crate::{arguments, token};
 pub(super) const EXAMPLES: &str = "\
 Examples:
   fencepost salvage @token --dry-run
-  fencepost salvage @token --yes";
+  fencepost salvage @token --yes
+  fencepost salvage @token --superseded leave-out --yes";
+
+/// How often a long salvage says how far it is.
+const PROGRESS_INTERVAL: Duration = Duration::from_secs(3);
 
 #[derive(Debug, Args)]
 pub(crate) struct Salvage {
     #[arg(help = token::HELP)]
     token: String,
-    /// Also republish to compacted topics, where a copy replaces any newer value of its key
-    #[arg(long)]
-    allow_compacted: bool,
-    /// How long the cluster keeps a group's offsets [default: its offsets.retention.minutes, or 1d]
+    /// What to do about records whose keys have newer committed values
+    #[arg(long, value_name = "WHAT", default_value = "refuse")]
+    superseded: Superseded,
+    /// How long the cluster keeps a group's offsets, and so a receipt of format 1 [default: its offsets.retention.minutes, or 1d]
     #[arg(long, value_name = "DURATION", value_parser = arguments::duration)]
     receipt_retention: Option<Duration>,
     #[command(flatten)]
     consent: Consent,
 }
 
+#[derive(Clone, Copy, Debug, ValueEnum)]
+enum Superseded {
+    /// Publish nothing
+    Refuse,
+    /// Republish only the other records
+    LeaveOut,
+    /// Republish them all, behind the newer values
+    Publish,
+}
+
 impl Salvage {
     pub(super) async fn run(self, context: &Context<'_>) -> Result {
         let token = token::read(&self.token)?;
         let client = context.connect().await?;
-        let mut salvager = salvage(&client, &token).allow_compacted(self.allow_compacted);
+        let on_superseded = match self.superseded {
+            Superseded::Refuse => OnSuperseded::Refuse,
+            Superseded::LeaveOut => OnSuperseded::LeaveOut,
+            Superseded::Publish => OnSuperseded::Publish,
+        };
+        let mut salvager = salvage(&client, &token).on_superseded(on_superseded).on_progress(progress_printer());
         if let Some(retention) = self.receipt_retention {
             salvager = salvager.receipt_retention(retention);
         }
-        let (summary, failed) = (token::summary(&token), |error| self.failure(context, &token, error));
+        let summary = token::summary(&token);
+        let failed = |error| self.failure(context, &token, error);
 
         let mut planned = None;
         if self.consent.dry_run || self.consent.is_needed() {
@@ -47,15 +70,15 @@ impl Salvage {
         }
         let salvaged = match planned {
             // There is nothing to do, and so nothing to ask.
-            Some(done @ Salvaged::AlreadyRepublished) => done,
+            Some(done @ (Salvaged::AlreadyRepublished | Salvaged::AlreadyPartlyRepublished { .. })) => done,
             Some(planned) if self.consent.dry_run => {
-                let document = self.document(&token, &planned.to_string());
+                let document = self.success(&token, planned);
                 context.output.result(format!("would {}", plan(planned, &summary)), &document);
                 return Ok(());
             }
             Some(planned) => {
                 output::note(format_args!("This will {}.", plan(planned, &summary)));
-                if planned == Salvaged::Republished {
+                if planned != Salvaged::Committed {
                     output::warn("a transaction that was aborted on purpose looks the same as one that timed out");
                 }
                 self.consent.ask("Go ahead?")?;
@@ -66,13 +89,25 @@ impl Salvage {
         let line = match salvaged {
             Salvaged::Committed => format!("{summary}, is committed, so nothing was copied"),
             Salvaged::Republished => format!("republished {summary}"),
+            Salvaged::PartlyRepublished { left_out } => format!("republished {summary}, {}", without(left_out)),
+            Salvaged::AlreadyPartlyRepublished { left_out } => {
+                format!("{summary}, is already republished, {}", without(left_out))
+            }
             _ => format!("{summary}, is already republished"),
         };
-        context.output.result(text::harmless(&line), &self.document(&token, &salvaged.to_string()));
+        context.output.result(text::harmless(&line), &self.success(&token, salvaged));
         if salvaged == Salvaged::Committed {
             resume(&client, &token).wait_for_markers().await.unwrap_or_else(output::warn);
         }
         Ok(())
+    }
+
+    fn success(&self, token: &Token, salvaged: Salvaged) -> Value {
+        let mut document = self.document(token, &salvaged.to_string());
+        if let Salvaged::PartlyRepublished { left_out } | Salvaged::AlreadyPartlyRepublished { left_out } = salvaged {
+            document["left_out"] = left_out.into();
+        }
+        document
     }
 
     fn document(&self, token: &Token, outcome: &str) -> Value {
@@ -88,7 +123,11 @@ impl Salvage {
         let failure = Failure::from(error.clone());
         let (outcome, failure) = match (error.kind(), error.outcome(), failure.exit) {
             (ErrorKind::Refused, ..) if !token.has_offsets() => {
-                return failure.hint("to accept that risk, see --allow-compacted and --receipt-retention");
+                let operand = token::operand(&self.token, token);
+                let command = |what| context.command(&format!("salvage --superseded {what}"), &operand);
+                return failure
+                    .hint(format!("to leave them out: {}", command("leave-out")))
+                    .hint(format!("to publish them anyway: {}", command("publish")));
             }
             (ErrorKind::Lost, ..) => ("lost", Failure { exit: Exit::NeedsPerson, ..failure }),
             (_, Some(Outcome::Torn), _) => ("torn", failure),
@@ -107,6 +146,26 @@ impl Salvage {
 fn plan(planned: Salvaged, summary: &str) -> String {
     match planned {
         Salvaged::Committed => format!("commit {summary}, if it is still open, or republish it if it times out first"),
+        Salvaged::PartlyRepublished { left_out } => {
+            format!("republish the aborted {summary}, at new offsets, {}", without(left_out))
+        }
         _ => format!("republish the aborted {summary}, at new offsets"),
+    }
+}
+
+fn without(left_out: u64) -> String {
+    format!("without the {left_out} superseded")
+}
+
+/// Prints whole lines, and not only on a terminal, so that a job's log also shows why a salvage takes long.
+fn progress_printer() -> impl Fn(SalvageProgress) + Send + Sync {
+    let printed_at = Mutex::new(Instant::now());
+    move |progress| {
+        if let Ok(mut printed_at) = printed_at.lock()
+            && printed_at.elapsed() >= PROGRESS_INTERVAL
+        {
+            *printed_at = Instant::now();
+            output::note(progress);
+        }
     }
 }

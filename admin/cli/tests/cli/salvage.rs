@@ -79,15 +79,33 @@ async fn removed_records_exit_3() {
 }
 
 #[fencepost_harness::test]
-async fn a_compacted_topic_or_an_old_token_exits_5() {
+async fn a_superseded_record_exits_5_with_two_ways_on() {
     let cluster = Cluster::shared(Flavor::V2).await;
-    let topic = cluster.topic_with(1).set("cleanup.policy", "compact").create().await;
-    let token = aborted(cluster, &topic, "k:a\n").await;
-    let refused = run(cluster, &["salvage", &token, "--yes", "--json"]).await.exits(5).says("--allow-compacted");
-    assert!(refused.json()["error"].as_str().unwrap().contains("is compacted"));
-    let allowed = ["salvage", &token, "--yes", "--allow-compacted", "--receipt-retention"];
-    run(cluster, &[&allowed[..], &["1ms"]].concat()).await.exits(5).says("offsets.retention.minutes");
-    assert!(cluster.committed(&topic).await.is_empty());
-    run(cluster, &[&allowed[..], &["1h"]].concat()).await.exits(0);
-    assert_eq!(cluster.committed_values(&topic).await, ["a"]);
+    let ways = [
+        ("leave-out", "partly-salvaged", json!(1), &["refunded", "sent"][..]),
+        ("publish", "salvaged", json!(null), &["refunded", "paid", "sent"]),
+    ];
+    for (way, outcome, left_out, visible) in ways {
+        let topic = cluster.topic(1).await;
+        let token = aborted(cluster, &topic, "7:paid\n8:sent\n").await;
+        feed(cluster, &["produce", &topic, "--key-separator", ":"], "7:refunded\n").await.exits(0);
+        let refused = run(cluster, &["salvage", &token, "--yes", "--json"]).await.exits(5);
+        refused.says(&format!("salvage --superseded {way} "));
+        assert_eq!(cluster.committed_values(&topic).await, ["refunded"]);
+
+        let done = run(cluster, &["salvage", &token, "--yes", "--json", "--superseded", way]).await.exits(0).json();
+        assert_eq!((&done["outcome"], &done["left_out"]), (&json!(outcome), &left_out));
+        assert_eq!(cluster.committed_values(&topic).await, visible);
+    }
+}
+
+#[fencepost_harness::test(long)]
+async fn a_throttled_salvage_shows_its_progress_and_names_the_quota() {
+    let cluster = Cluster::shared(Flavor::V2).await;
+    let (topic, client_id) = (cluster.topic(1).await, unique("limited"));
+    let token = aborted(cluster, &topic, &format!("k:{}\n", "x".repeat(10_000)).repeat(1000)).await;
+    cluster.set_quota(&client_id, "producer_byte_rate", 256_000.0).await;
+    let done = run(cluster, &["salvage", &token, "--yes", "-X", &format!("client.id={client_id}")]).await.exits(0);
+    done.says("of 1000 records, throttled for");
+    assert_eq!(cluster.committed(&topic).await.len(), 1000);
 }

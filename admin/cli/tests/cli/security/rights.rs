@@ -90,7 +90,7 @@ async fn each_denial_names_the_acl_that_lifts_it() {
 async fn salvage_and_the_sink_need_only_the_listed_rights() {
     let cluster = SecuredCluster::shared().await;
     let (topic, prefix) = (cluster.topic(1).await, unique("billing"));
-    for operation in [Operation::Write, Operation::Read, Operation::DescribeConfigs] {
+    for operation in [Operation::Write, Operation::Read] {
         cluster.grant("bob", operation, Resource::Topic(&topic)).await;
     }
     cluster.grant("bob", Operation::Write, Resource::TransactionalId(&format!("{prefix}*"))).await;
@@ -99,7 +99,7 @@ async fn salvage_and_the_sink_need_only_the_listed_rights() {
 
     let producer = TransactionalProducer::builder(&client, &prefix).init().await.unwrap();
     let txn = producer.begin().await.unwrap();
-    txn.enqueue(&*topic, Record::new("salvaged")).await.unwrap();
+    txn.enqueue(&*topic, Record::new("salvaged").key("7")).await.unwrap();
     let token = txn.prepare().await.unwrap().token().clone();
     resume(&client, &token).abort().await.unwrap();
     salvage(&client, &token).await.unwrap();
