@@ -20,6 +20,9 @@ pub(crate) const PIPELINES: usize = 2;
 /// The role of the process that is never killed. The others are named for their workload and its number.
 pub(crate) const VETERAN: &str = "veteran";
 
+/// The role of the process that repairs stuck transactions. It is not killed either.
+pub(crate) const OPERATOR: &str = "operator";
+
 /// A claim travels as its place in this list.
 pub(crate) const CLAIMS: [Claim; 4] = [Claim::Committed, Claim::NotCommitted, Claim::Salvaged, Claim::Torn];
 

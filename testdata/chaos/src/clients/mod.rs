@@ -1,6 +1,7 @@
 //! The processes that use the library.
 
 mod line;
+mod operator;
 mod pipeline;
 mod reader;
 mod sink;
@@ -12,9 +13,10 @@ use std::time::Duration;
 
 use fencepost_client::{Client, Error, ErrorClass, Result};
 use fencepost_harness::Dice;
+use fencepost_txn::Resolution;
 
 use self::line::{ask, phase};
-use crate::plan::{Phase, VETERAN};
+use crate::plan::{OPERATOR, Phase, VETERAN};
 
 /// A long freeze, or a slow restart, outlasts it.
 const TRANSACTION_TIMEOUT: Duration = Duration::from_secs(10);
@@ -31,6 +33,9 @@ pub(crate) fn run(role: &str, bootstrap: &str, seed: u64) {
         let mut dice = Dice::new(seed);
         if role == VETERAN {
             return veteran::run(bootstrap, &mut dice).await;
+        }
+        if role == OPERATOR {
+            return operator::run(&client(bootstrap, 10)).await;
         }
         // With the short deadline, calls end while a broker is still away.
         let is_last = phase() == Phase::Calm;
@@ -61,11 +66,17 @@ async fn work(role: &str, client: &Client, dice: &mut Dice, is_last: bool) {
     }
 }
 
-/// No fault here is the user's own, so none may be reported as fatal, short of a transaction that is still unresolved.
+/// No fault here is the user's own. Only an unresolved transaction or a lost marker may be reported as fatal.
 fn note_error(error: &Error) {
     tracing::warn!(%error, class = ?error.class(), "a call failed");
     ask(format_args!("count errors of class {:?}", error.class()));
-    if error.class() == ErrorClass::Fatal && error.outcome().is_none() {
+    if needs_a_repair(error) {
+        ask(format_args!("count errors over a lost marker"));
+    } else if error.class() == ErrorClass::Fatal && error.outcome().is_none() {
         ask(format_args!("fault a passing fault was reported as fatal: {error}"));
     }
+}
+
+fn needs_a_repair(error: &Error) -> bool {
+    Resolution::from_error(error).is_some_and(|resolution| !resolution.held_partitions().is_empty())
 }

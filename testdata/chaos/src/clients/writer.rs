@@ -7,7 +7,7 @@ use fencepost_txn::{Protocol, Salvaged, Token, Transaction, TransactionalProduce
 use tokio::time::sleep;
 
 use super::line::{ask, number, partitions, phase};
-use super::{TRANSACTION_TIMEOUT, note_error};
+use super::{TRANSACTION_TIMEOUT, needs_a_repair, note_error};
 use crate::plan::{CLAIMS, Phase, WRITTEN};
 
 struct Writer<'a> {
@@ -29,7 +29,7 @@ pub(super) async fn run(client: &Client, stream: usize, dice: &mut Dice, is_last
     }
     while phase() == Phase::Storm {
         match async { writer.transaction(producer.begin().await?, dice).await }.await {
-            Err(error) if error.class() == ErrorClass::Fenced => return Err(error),
+            Err(error) if error.class() == ErrorClass::Fenced || needs_a_repair(&error) => return Err(error),
             Err(error) => {
                 note_error(&error);
                 writer.settle_saved().await.unwrap_or_else(|error| note_error(&error));

@@ -1,5 +1,7 @@
 //! What is done to the cluster. A round has each kind of fault once, in an order that the seed chooses.
 
+use std::time::Duration;
+
 use fencepost_harness::Dice;
 use tokio::time::sleep;
 
@@ -9,10 +11,15 @@ use crate::plan::{MOST_PARTITIONS, TOPICS};
 
 const NODES: usize = 3;
 
+/// Long enough for some transactions to end after the other nodes have taken over.
+const BRIEF_DEPOSITION: Duration = Duration::from_secs(2);
+
 #[derive(Clone, Copy)]
 enum Fault {
     Kill,
     Freeze,
+    /// A node loses the controllers, and goes on answering clients from its old state.
+    CutOff,
     /// Two or all of the brokers are killed, which also takes the controllers' majority.
     Outage,
     MoveLeader,
@@ -23,7 +30,7 @@ enum Fault {
 
 pub(super) async fn round(run: &Run, dice: &mut Dice, number: u64) {
     use Fault::*;
-    let mut faults = vec![Kill, Freeze, MoveLeader, MoveTransactionCoordinator, MoveGroupCoordinator];
+    let mut faults = vec![Kill, Freeze, CutOff, MoveLeader, MoveTransactionCoordinator, MoveGroupCoordinator];
     faults.extend((run.ledger().partitions < MOST_PARTITIONS).then_some(Grow));
     faults.extend((number % 4 == 1).then_some(Outage));
     dice.shuffle(&mut faults);
@@ -47,12 +54,24 @@ async fn strike(run: &Run, dice: &mut Dice, fault: Fault, is_brief: bool) {
     let absence = dice.millis(if is_brief { 4500..5000 } else { 1000..12_000 });
     match fault {
         Fault::Kill => {
+            let stranded = if !is_brief && dice.one_in(2) { strand(run, dice, node).await } else { Vec::new() };
             run.strike("kills of a broker", format_args!("node {node}"));
             kill(run, node).await;
+            await_leaderless(run, &stranded).await;
             if !is_brief {
                 sleep(absence).await;
             }
             cluster.start(node).await;
+            replicate(run, node, &stranded).await;
+        }
+        Fault::CutOff => {
+            let stranded = if is_brief || dice.one_in(2) { strand(run, dice, node).await } else { Vec::new() };
+            run.strike("cuts of a broker from its controller", format_args!("node {node}"));
+            cluster.cut_off(node).await;
+            await_leaderless(run, &stranded).await;
+            sleep(if is_brief { BRIEF_DEPOSITION } else { absence }).await;
+            cluster.heal(node).await;
+            replicate(run, node, &stranded).await;
         }
         Fault::Freeze => {
             run.strike("freezes of a broker", format_args!("node {node}, for {absence:?}"));
@@ -88,6 +107,37 @@ async fn strike(run: &Run, dice: &mut Dice, fault: Fault, is_brief: bool) {
             }
             run.ledger().partitions = total;
         }
+    }
+}
+
+/// Leaves a node with the only replica of one partition of each topic, and sometimes of the groups' offsets.
+///
+/// Those have no leader while the node is away, and Kafka skips their markers.
+async fn strand(run: &Run, dice: &mut Dice, node: i32) -> Vec<(&'static str, i32)> {
+    let partitions = run.ledger().partitions;
+    let mut stranded = Vec::from(TOPICS.map(|topic| (topic, dice.below(partitions) as i32)));
+    if dice.one_in(2) {
+        stranded.push(("__consumer_offsets", dice.below(NODES) as i32));
+    }
+    for &(topic, partition) in &stranded {
+        run.cluster.move_replicas(topic, partition, &[node]).await;
+    }
+    stranded
+}
+
+async fn await_leaderless(run: &Run, stranded: &[(&str, i32)]) {
+    for &(topic, partition) in stranded {
+        run.cluster.leaderless(topic, partition).await;
+        run.strike("partitions without a leader", format_args!("{topic}-{partition}"));
+    }
+}
+
+/// Gives the stranded partitions their other replicas back.
+async fn replicate(run: &Run, leader: i32, stranded: &[(&str, i32)]) {
+    let mut nodes: Vec<_> = run.cluster.node_ids().collect();
+    nodes.rotate_left(leader as usize - 1);
+    for &(topic, partition) in stranded {
+        run.cluster.move_replicas(topic, partition, &nodes).await;
     }
 }
 

@@ -19,7 +19,7 @@ use tokio::time::Instant;
 use self::ledger::Ledger;
 use self::process::Process;
 use crate::options::{Options, Protocols};
-use crate::plan::{FIRST_PARTITIONS, PIPELINES, Phase, SINKS, SUNK, TOPICS, VETERAN, WRITERS};
+use crate::plan::{FIRST_PARTITIONS, OPERATOR, PIPELINES, Phase, SINKS, SUNK, TOPICS, VETERAN, WRITERS};
 
 const POLL: Duration = Duration::from_millis(20);
 
@@ -46,6 +46,7 @@ pub(crate) fn run(options: Options) -> ExitCode {
 async fn play(run: Arc<Run>) -> Vec<String> {
     let mut dice = Dice::new(run.options.seed);
     let veteran = Process::start(&run, VETERAN, dice.roll());
+    let operator = Process::start(&run, OPERATOR, dice.roll());
     let [writers, sinks, pipelines] = [("writer", WRITERS), ("sink", SINKS), ("pipeline", PIPELINES)]
         .map(|(workload, count)| (0..count).map(|number| format!("{workload}-{number}")).collect::<Vec<_>>());
     let mortals = [&writers[1..], &sinks[1..], &pipelines[1..]].concat();
@@ -71,6 +72,7 @@ async fn play(run: Arc<Run>) -> Vec<String> {
 
     run.enter(Phase::Clearing);
     await_end(supervisors.join_all().await.into_iter().flatten().collect()).await;
+    await_end(vec![operator]).await;
     run.enter(Phase::Calm);
     await_end(mortals.iter().map(|role| Process::start(&run, role, dice.roll())).collect()).await;
     run.await_counts_above(&["last lives in the veteran".to_owned()], &[2]).await;
