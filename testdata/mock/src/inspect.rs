@@ -25,7 +25,38 @@ pub struct StoredRecord {
     pub headers: Vec<(String, Option<Bytes>)>,
 }
 
+/// A marker that a coordinator did not write, because the partition had no leader.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct SkippedMarker {
+    /// The topic that missed it.
+    pub topic: String,
+    /// The partition that missed it.
+    pub partition: i32,
+    /// Whose transaction it was.
+    pub producer_id: i64,
+    /// The transaction's first offset in the partition.
+    pub first_offset: i64,
+    /// What the coordinator decided.
+    pub committed: bool,
+}
+
 impl Broker {
+    /// Every marker that was skipped where its transaction had records, whether or not another has come since.
+    pub fn skipped_markers(&self) -> Vec<SkippedMarker> {
+        let mut markers = Vec::new();
+        self.shared.read(|cluster| {
+            for (name, topic) in &cluster.topics {
+                for (partition, found) in (0..).zip(&topic.partitions) {
+                    markers.extend(found.skipped.iter().map(|(&first_offset, &(producer_id, committed))| {
+                        SkippedMarker { topic: name.clone(), partition, producer_id, first_offset, committed }
+                    }));
+                }
+            }
+        });
+        markers
+    }
+
     /// Every batch of a partition as it is stored, with markers and with open and aborted transactions.
     pub fn batches(&self, topic: &str, partition: i32) -> Result<Vec<RawBatch>, Error> {
         let batches = self.shared.read(|cluster| {

@@ -87,4 +87,4 @@ pub use error::Error;
 pub use faults::{Fault, Rule, RuleBuilder};
 pub use fencepost_protocol::records::RawBatch;
 pub use fencepost_protocol::{ApiKey, ErrorCode};
-pub use inspect::StoredRecord;
+pub use inspect::{SkippedMarker, StoredRecord};

@@ -9,25 +9,24 @@ use std::time::{Duration, UNIX_EPOCH};
 
 use fencepost_client::Client;
 use fencepost_client::seam::repeatable;
-use fencepost_mock::{ApiKey, ErrorCode, Fault};
 use tokio::io::{AsyncRead, AsyncWrite, DuplexStream, ReadBuf};
 use tokio::time::{Instant, timeout};
 
 use crate::world::{TIMEOUT, World};
 
+/// Client ids, by which rights and quotas are given.
+pub(crate) const PROCESS: &str = "process";
+pub(crate) const OPERATOR: &str = "operator";
+pub(crate) const READER: &str = "reader";
+/// It may read no log while the storm lasts, and so has only a coordinator's word to go by.
+pub(crate) const BLIND: &str = "blind";
+
 /// A client, and the switch that silences it.
 pub(crate) fn client(world: &World) -> (Client, Arc<AtomicBool>) {
-    named(world, "process")
+    named(world, PROCESS)
 }
 
-/// A client that may read no log while the storm lasts, and so has only a coordinator's word to go by.
-pub(crate) fn blind_client(world: &World) -> Client {
-    let denied = Fault::Refuse(ErrorCode::TOPIC_AUTHORIZATION_FAILED);
-    world.broker.on(ApiKey::FETCH).client_id("blind").always().inject(denied);
-    named(world, "blind").0
-}
-
-fn named(world: &World, client_id: &str) -> (Client, Arc<AtomicBool>) {
+pub(crate) fn named(world: &World, client_id: &str) -> (Client, Arc<AtomicBool>) {
     let (dead, dial) = (Arc::new(AtomicBool::new(false)), world.broker.dialer());
     let switch = dead.clone();
     let builder = Client::builder(world.broker.bootstrap())

@@ -1,14 +1,17 @@
 //! What all the actors of one run share: the cluster, the history and the dice.
 
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use fencepost_harness::Dice;
-use fencepost_harness::history::History;
-use fencepost_mock::Broker;
+use fencepost_harness::history::{History, PartitionLog};
+use fencepost_mock::{Broker, RawBatch};
 use tokio::time::{Instant, sleep, timeout};
 
+use crate::plan::{Plan, Workload};
+
+pub(crate) const OFFSETS: &str = "__consumer_offsets";
 pub(crate) const TOPIC: &str = "data";
 pub(crate) const PARTITIONS: i32 = 3;
 pub(crate) const NODES: i32 = 3;
@@ -17,22 +20,62 @@ pub(crate) const TIMEOUT: Duration = Duration::from_secs(2);
 
 pub(crate) struct World {
     pub(crate) broker: Broker,
+    pub(crate) plan: Plan,
     /// A copy of a Produce may arrive after its answer, which TCP would never let happen.
     pub(crate) repeats_writes: AtomicBool,
     history: Mutex<History>,
+    /// The batches of the topic that retention took, or that went with the cluster.
+    archive: Mutex<[Vec<RawBatch>; PARTITIONS as usize]>,
+    repairs: AtomicUsize,
     dice: Mutex<Dice>,
     /// When the faults stop.
     calm_at: Instant,
 }
 
 impl World {
-    pub(crate) fn new(broker: Broker, dice: Dice, storm: Duration) -> Arc<Self> {
-        let (repeats_writes, history) = Default::default();
-        Arc::new(Self { broker, repeats_writes, history, dice: Mutex::new(dice), calm_at: Instant::now() + storm })
+    pub(crate) fn new(broker: Broker, plan: Plan, dice: Dice, storm: Duration) -> Arc<Self> {
+        Arc::new(Self {
+            broker,
+            plan,
+            repeats_writes: AtomicBool::default(),
+            history: Mutex::default(),
+            archive: Mutex::default(),
+            repairs: AtomicUsize::default(),
+            dice: Mutex::new(dice),
+            calm_at: Instant::now() + storm,
+        })
     }
 
     pub(crate) fn history(&self) -> MutexGuard<'_, History> {
         self.history.lock().expect("no actor panicked")
+    }
+
+    pub(crate) fn archive(&self, partition: i32, batches: Vec<RawBatch>) {
+        self.archive.lock().expect("no actor panicked")[partition as usize].extend(batches);
+    }
+
+    /// A partition's batches, with those that the broker no longer has.
+    pub(crate) fn batches(&self, topic: &str, partition: i32) -> Vec<RawBatch> {
+        let mut batches = Vec::new();
+        if topic == TOPIC {
+            batches.clone_from(&self.archive.lock().expect("no actor panicked")[partition as usize]);
+        }
+        if self.plan.workload != Workload::Survivor {
+            batches.extend(self.broker.batches(topic, partition).expect("the partition exists"));
+        }
+        batches
+    }
+
+    pub(crate) fn log(&self, topic: &str, partition: i32) -> PartitionLog {
+        PartitionLog::new(self.batches(topic, partition))
+    }
+
+    pub(crate) fn count_repair(&self) {
+        self.repairs.fetch_add(1, Ordering::Relaxed);
+    }
+
+    pub(crate) fn repairs(&self) -> usize {
+        self.repairs.load(Ordering::Relaxed)
     }
 
     pub(crate) fn is_stormy(&self) -> bool {
@@ -53,6 +96,14 @@ impl World {
 
     pub(crate) fn pick<T: Clone>(&self, choices: &[T]) -> T {
         choices[self.below(choices.len() as u64) as usize].clone()
+    }
+
+    pub(crate) fn some_node(&self) -> i32 {
+        1 + self.below(NODES as u64) as i32
+    }
+
+    pub(crate) fn some_partition(&self) -> i32 {
+        self.below(PARTITIONS as u64) as i32
     }
 
     /// Up to `most` milliseconds, with short times as likely as long ones.

@@ -6,8 +6,13 @@
 
 mod check;
 mod log;
+#[cfg(test)]
+mod tests;
+
+use std::collections::BTreeSet;
 
 pub use log::PartitionLog;
+use log::{Name, parse};
 
 /// Everything that the clients of one run did and heard.
 #[derive(Debug, Default)]
@@ -19,6 +24,8 @@ pub struct History {
     /// Each stream's group offset at the end.
     offsets: Vec<(u64, Option<i64>)>,
     faults: Vec<String>,
+    /// The cluster was replaced, so what was open then never ended.
+    is_cut_short: bool,
 }
 
 /// A transaction, or one record outside any.
@@ -34,7 +41,9 @@ pub struct Feed(usize);
 pub enum Claim {
     /// Its own records are committed.
     Committed,
-    /// Its own records are not, and never will be.
+    /// A proof that could read every log found all its records there, and committed.
+    Whole,
+    /// Its own records are not committed, and never will be.
     NotCommitted,
     /// Its records or their copies are visible.
     Salvaged,
@@ -52,6 +61,12 @@ struct Written {
     may_salvage: bool,
     has_offset: bool,
     claims: Vec<(Claim, String)>,
+    /// Who wrote the originals, kept for when an unclean election takes them.
+    writer: Option<i64>,
+    /// The records that an unclean election took.
+    truncated: BTreeSet<u32>,
+    /// The partitions in which an unclean election took its marker.
+    reopened: BTreeSet<usize>,
 }
 
 impl History {
@@ -114,6 +129,29 @@ impl History {
     pub fn final_offset(&mut self, stream: u64, offset: Option<i64>) {
         self.offsets.push((stream, offset));
     }
+
+    /// An unclean election is about to cut this log at `end`. That excuses the records that it takes, and those whose
+    /// marker it takes, and no others.
+    pub fn truncate(&mut self, partition: usize, log: &PartitionLog, end: i64) {
+        for record in &log.records {
+            let Some(Name::Unit(unit, number)) = parse(&record.value) else { continue };
+            self.units[unit].writer.get_or_insert(record.producer_id);
+            if record.offset >= end {
+                self.units[unit].truncated.insert(number);
+            }
+            if record.marker_offset.is_some_and(|marker| marker >= end) {
+                self.units[unit].reopened.insert(partition);
+            }
+        }
+    }
+
+    /// The cluster is gone, and its open transactions with it.
+    pub fn cut_short(&mut self) {
+        self.is_cut_short = true;
+    }
+
+    /// A value for a stray write, which belongs to no transaction and may share the fate of any.
+    pub const STRAY: &str = "stray";
 
     /// Something that the workload itself found wrong, such as a call that outlasted its deadline.
     pub fn fault(&mut self, what: impl Into<String>) {

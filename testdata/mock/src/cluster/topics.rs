@@ -25,6 +25,8 @@ pub(crate) struct Partition {
     /// No replica serves it, though their nodes may run.
     pub(crate) offline: bool,
     pub(crate) log: Log,
+    /// By their first offset, the transactions whose marker was skipped: the producer id, and whether it committed.
+    pub(crate) skipped: BTreeMap<i64, (i64, bool)>,
     /// For each node that has restarted, where the log ended when it did.
     pub(super) reloaded_at: BTreeMap<i32, i64>,
 }
@@ -106,6 +108,7 @@ impl Cluster {
             replicas,
             offline: false,
             log: Log::default(),
+            skipped: BTreeMap::new(),
             reloaded_at: BTreeMap::new(),
         });
         let partitions: Vec<_> = partitions.collect();

@@ -102,6 +102,9 @@ impl Cluster {
         let mut refused = false;
         unmarked.retain(|key| {
             if self.is_leaderless(key) {
+                if self.settings.skip_leaderless_markers {
+                    self.note_skipped_marker(key, ending);
+                }
                 return !self.settings.skip_leaderless_markers;
             }
             let outcome = self.write_marker(&key.0, key.1, ending);
@@ -113,6 +116,14 @@ impl Cluster {
             txn.marked(unmarked, refused, self.now);
         }
         self.schedule(id);
+    }
+
+    fn note_skipped_marker(&mut self, key: &PartitionKey, ending: Ending) {
+        let Ok(partition) = self.partition_mut(&key.0, key.1) else { return };
+        let producer = partition.log.producers.iter().find(|(id, _)| *id == ending.producer.id);
+        if let Some(first_offset) = producer.and_then(|(_, producer)| producer.open_since) {
+            partition.skipped.entry(first_offset).or_insert((ending.producer.id, ending.committed));
+        }
     }
 
     fn is_leaderless(&self, key: &PartitionKey) -> bool {

@@ -26,6 +26,8 @@ async fn skipped_marker_leaves_the_records_to_the_next_transaction() {
     broker.remove_leader(TOPIC, 0).unwrap();
     assert_eq!(line.call(5, &writer.end(true)).await.error, ErrorCode::NONE);
     assert_eq!(line.state(&writer).await, "CompleteCommit");
+    let skipped = broker.skipped_markers().remove(0);
+    assert_eq!((skipped.topic.as_str(), skipped.first_offset, skipped.committed), (TOPIC, 0, true));
 
     broker.move_leader(TOPIC, 0, 1).unwrap();
     let metadata = line.call(12, &MetadataRequest::default().topics(None)).await;

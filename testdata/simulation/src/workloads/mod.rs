@@ -1,10 +1,13 @@
 //! The users of the library. Each works through the storm, and must then succeed in the calm.
 
+mod foreign;
+mod operator;
 mod pipeline;
 mod plain;
 mod reader;
 mod sink;
 mod source;
+mod survivor;
 mod tokens;
 mod writer;
 
@@ -16,31 +19,49 @@ use tokio::task::JoinSet;
 use tokio::time::sleep;
 
 pub(crate) use self::pipeline::{GROUP, INPUT};
-pub(crate) use self::source::create_positions;
-use crate::world::{TOPIC, World};
+pub(crate) use self::source::POSITIONS;
+use crate::plan::{Loss, Workload};
+use crate::world::{PARTITIONS, TOPIC, World};
 
 const TRANSACTION_TIMEOUT: Duration = Duration::from_millis(1500);
 
-/// Runs the workloads that the dice choose, until nothing that they started can still change a log.
-pub(crate) async fn run(world: &Arc<World>, piped: bool) {
+pub(crate) async fn create_topics(world: &World) {
+    match world.plan.workload {
+        Workload::Pipeline => world.broker.create_topic(INPUT, PARTITIONS).expect("a new topic"),
+        Workload::Source => source::create_positions(world).await,
+        _ => {}
+    }
+}
+
+/// Runs the workloads of the plan, until nothing that they started can still change a log.
+pub(crate) async fn run(world: &Arc<World>) {
+    let plan = world.plan;
     let (finish, finished) = oneshot::channel();
-    let reader = world.one_in(4).then(|| tokio::spawn(reader::run(world.clone(), finished)));
+    let keeps_its_logs = plan.loss == Loss::None && plan.workload != Workload::Survivor;
+    let reader = (keeps_its_logs && world.one_in(4)).then(|| tokio::spawn(reader::run(world.clone(), finished)));
     let mut workloads = JoinSet::new();
-    let writers = if piped { 0 } else { world.pick(&[0, 0, 0, 1, 1, 1, 1, 2]) };
+    let mut writers = 0;
+    match plan.workload {
+        Workload::Writers(count) => writers = count,
+        Workload::Plain => drop(workloads.spawn(plain::run(world.clone()))),
+        Workload::Sink => drop(workloads.spawn(sink::run(world.clone()))),
+        Workload::Source => drop(workloads.spawn(source::run(world.clone()))),
+        Workload::Pipeline => drop(workloads.spawn(pipeline::run(world.clone()))),
+        Workload::Survivor => drop(workloads.spawn(survivor::run(world.clone()))),
+    }
     for number in 0..writers {
         workloads.spawn(writer::run(world.clone(), number));
     }
-    if piped {
-        workloads.spawn(pipeline::run(world.clone()));
-    } else if writers == 0 {
-        match world.below(3) {
-            0 => workloads.spawn(plain::run(world.clone())),
-            1 => workloads.spawn(sink::run(world.clone())),
-            _ => workloads.spawn(source::run(world.clone())),
-        };
-    } else if world.one_in(8) {
+    if writers > 0 && world.one_in(8) {
         workloads.spawn(plain::run(world.clone()));
     }
+    if plan.hangs {
+        workloads.spawn(foreign::run(world.clone()));
+    }
+    if plan.repairs {
+        workloads.spawn(operator::repair_by_default(world.clone()));
+    }
+    workloads.spawn(operator::clean_up(world.clone()));
     for result in workloads.join_all().await {
         if let Err(error) = result {
             world.history().fault(format!("work did not go on in the calm: {error:?}"));
@@ -50,7 +71,9 @@ pub(crate) async fn run(world: &Arc<World>, piped: bool) {
     sleep(Duration::from_secs(70)).await;
     for number in 0..writers {
         let offset = world.broker.committed_offset(&format!("writer-{number}"), TOPIC, 0);
-        world.history().final_offset(number, offset);
+        if offset.is_some() || !plan.expires {
+            world.history().final_offset(number, offset);
+        }
     }
     if let Some(reader) = reader {
         drop(finish);

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use fencepost_client::{Assignor, Batch, Client, ConsumerBuilder, Error, ErrorClass, GroupProtocol, Record, Result};
+use fencepost_client::{
+    Assignor, Batch, Client, ConsumerBuilder, Error, ErrorClass, ErrorKind, GroupProtocol, Record, Result,
+};
 use fencepost_harness::history::Feed;
 use fencepost_mock::ErrorCode;
 use fencepost_txn::{Pipeline, PipelineSummary, TransactionWriter, TransactionalProducer};
@@ -65,7 +67,7 @@ impl Group {
         let pipeline = self.pipeline(&client, number);
         match pipeline.run_until([INPUT], stop, |batch, output| copy(world.clone(), batch, output)).await {
             Ok(PipelineSummary { records, aborts, .. }) => tracing::info!(number, records, aborts, "a member stopped"),
-            Err(error) if is_deserved(&error) => tracing::info!(number, %error, "a member failed"),
+            Err(error) if is_deserved(world, &error) => tracing::info!(number, %error, "a member failed"),
             Err(error) => world.history().fault(format!("a member gave up: {error:?}")),
         }
     }
@@ -93,9 +95,10 @@ impl Group {
     }
 }
 
-/// A successor has fenced the member, it could not start, or a fault refused a record for good.
-fn is_deserved(error: &Error) -> bool {
+/// A successor has fenced the member, it could not start, Kafka lost a marker, or a fault refused a record for good.
+fn is_deserved(world: &World, error: &Error) -> bool {
     matches!(error.class(), ErrorClass::Fenced | ErrorClass::Retriable)
+        || error.kind() == ErrorKind::Refused && !world.broker.skipped_markers().is_empty()
         || std::iter::successors(Some(error), |error| error.last_cause())
             .any(|error| error.code() == Some(ErrorCode::INVALID_RECORD))
 }

@@ -4,36 +4,20 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use fencepost_client::{Compression, ErrorClass, Producer, Record, Result};
+use fencepost_client::{Client, Compression, ErrorClass, Producer, Record, Result};
 use fencepost_harness::history::Claim;
 use fencepost_mock::ErrorCode;
 use tokio::task::JoinSet;
 
 use crate::process;
-use crate::world::{PARTITIONS, TIMEOUT, TOPIC, World};
+use crate::world::{TIMEOUT, TOPIC, World};
 
 const STREAM: u64 = 100;
+const LONG_AGO: i64 = 1_700_000_000_000;
 
 pub(super) async fn run(world: Arc<World>) -> Result<()> {
     let (client, _) = process::client(&world);
-    let producer = Producer::builder(&client)
-        .linger(Duration::from_millis(world.pick(&[0, 5])))
-        .batch_bytes(world.pick(&[80, 120, 1000]))
-        .buffer_bytes(world.pick(&[8 << 10, 1 << 20]))
-        .compression(world.pick(&[Compression::None, Compression::None, Compression::Lz4]))
-        .delivery_timeout(TIMEOUT / world.pick(&[1, 8]))
-        .build_lazy()?;
-    let mut deliveries = JoinSet::new();
-    while world.is_stormy() {
-        for _ in 0..world.below(12) {
-            send(&world, &producer, &mut deliveries).await;
-        }
-        if world.one_in(10) {
-            world.or_cancel("flush", 1, producer.flush()).await;
-        }
-        world.pause(1024).await;
-    }
-    deliveries.join_all().await;
+    let producer = send_through_the_storm(&world, &client).await?;
     super::calm(&world).await;
 
     drop(producer.flush().await);
@@ -46,10 +30,36 @@ pub(super) async fn run(world: Arc<World>) -> Result<()> {
     producer.close().await
 }
 
+pub(super) async fn send_through_the_storm(world: &Arc<World>, client: &Client) -> Result<Producer> {
+    let producer = Producer::builder(client)
+        .linger(Duration::from_millis(world.pick(&[0, 5])))
+        .batch_bytes(world.pick(&[80, 120, 1000]))
+        .buffer_bytes(world.pick(&[8 << 10, 1 << 20]))
+        .compression(world.pick(&[Compression::None, Compression::None, Compression::Lz4]))
+        .delivery_timeout(TIMEOUT / world.pick(&[1, 8]))
+        .build_lazy()?;
+    let mut deliveries = JoinSet::new();
+    while world.is_stormy() {
+        for _ in 0..world.below(12) {
+            send(world, &producer, &mut deliveries).await;
+        }
+        if world.one_in(10) {
+            world.or_cancel("flush", 1, producer.flush()).await;
+        }
+        world.pause(1024).await;
+    }
+    deliveries.join_all().await;
+    Ok(producer)
+}
+
 async fn send(world: &Arc<World>, producer: &Producer, deliveries: &mut JoinSet<Result<()>>) {
     let unit = world.history().unit(STREAM);
     let (value, number) = world.history().value(unit);
-    let record = Record::new(&value).partition(world.below(PARTITIONS as u64) as i32);
+    let mut record = Record::new(&value).partition(world.some_partition());
+    if world.plan.expires && !world.one_in(8) {
+        // A partition takes the producer of such a record for one that has long been idle.
+        record = record.timestamp(LONG_AGO);
+    }
     let Some(Ok(delivery)) = world.or_cancel("send", 2, producer.send(TOPIC, record)).await else { return };
     world.history().taken(unit, number);
     world.history().may_commit(unit);

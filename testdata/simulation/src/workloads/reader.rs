@@ -11,7 +11,7 @@ use crate::process;
 use crate::world::{PARTITIONS, TOPIC, World};
 
 pub(super) async fn run(world: Arc<World>, mut finished: oneshot::Receiver<()>) -> Result<()> {
-    let (client, _) = process::client(&world);
+    let (client, _) = process::named(&world, process::READER);
     let builder = Consumer::builder(&client)
         .fetch_max_wait(Duration::from_secs(30))
         .partition_fetch_bytes(world.pick(&[1, 1 << 20]));

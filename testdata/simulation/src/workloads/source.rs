@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use fencepost_client::seam::{Call, Route};
 use fencepost_client::{Client, ErrorClass, Record, Result};
 use fencepost_harness::history::Feed;
 use fencepost_protocol::messages::create_topics::{CreatableTopic, CreatableTopicConfig, CreateTopicsRequest};
@@ -10,9 +9,10 @@ use fencepost_txn::{PositionStore, SourceWriter};
 
 use super::{TRANSACTION_TIMEOUT, calm};
 use crate::process::{self, supervise};
+use crate::raw;
 use crate::world::{PARTITIONS, TOPIC, World};
 
-const POSITIONS: &str = "positions";
+pub(crate) const POSITIONS: &str = "positions";
 
 #[derive(Clone)]
 struct Source {
@@ -23,13 +23,12 @@ struct Source {
 }
 
 /// A source keeps its positions only in a compacted topic.
-pub(crate) async fn create_positions(world: &World) {
+pub(super) async fn create_positions(world: &World) {
     let policy = CreatableTopicConfig::default().name("cleanup.policy").value("compact".to_owned());
     let topic = CreatableTopic::default().name(POSITIONS).num_partitions(1).replication_factor(-1);
     let request = CreateTopicsRequest::default().topics(vec![topic.configs(vec![policy])]);
-    let (client, _) = process::client(world);
-    let created = Call::new(&client).ask(Route::Any, &request, |reply| reply.topics[0].error).await;
-    created.expect("no fault has struck yet");
+    let created = raw::ask(&world.broker, Some(1), 7, &request).await;
+    assert!(created.is_some_and(|response| response.topics[0].error.is_ok()), "no fault has struck yet");
 }
 
 pub(super) async fn run(world: Arc<World>) -> Result<()> {

@@ -43,6 +43,17 @@ pub(super) async fn ask_after(world: &World, client: &Client, (unit, token): (Un
     }
 }
 
+/// Asks after the transaction when every log can be read, so that nothing excuses missing a truncation.
+pub(super) async fn prove(world: &World, client: &Client, (unit, token): (Unit, Token)) {
+    match resume(client, &token).status().await {
+        Ok(found) if found.outcome() == Outcome::Committed => {
+            world.history().claim(unit, Claim::Whole, found.to_string())
+        }
+        Ok(found) => note_outcome(world, unit, Some(found.outcome()), &found),
+        Err(error) => note_outcome(world, unit, error.outcome(), &error),
+    }
+}
+
 /// Notes what the live producer's commit said. Every class but `OutcomeUnknown` promises that it did not happen.
 pub(super) fn note_commit(world: &World, unit: Unit, result: &Result<()>) {
     match result {

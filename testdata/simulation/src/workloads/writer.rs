@@ -7,13 +7,14 @@ use fencepost_client::{Client, ErrorClass, Offsets, Record, Result};
 use fencepost_harness::history::Unit;
 use fencepost_txn::{Protocol, Token, Transaction, TransactionWriter, TransactionalProducer};
 
-use super::tokens::{ask_after, note_abort, note_commit, use_token};
+use super::tokens::{ask_after, note_abort, note_commit, prove, use_token};
 use super::{TRANSACTION_TIMEOUT, calm};
+use crate::plan::Loss;
 use crate::process::{self, supervise};
-use crate::world::{PARTITIONS, TIMEOUT, TOPIC, World};
+use crate::world::{TIMEOUT, TOPIC, World};
 
 #[derive(Clone)]
-struct Writer {
+pub(super) struct Writer {
     world: Arc<World>,
     number: u64,
     /// Every token that was ever saved, which outlives each process.
@@ -21,7 +22,7 @@ struct Writer {
 }
 
 pub(super) async fn run(world: Arc<World>, number: u64) -> Result<()> {
-    let writer = Writer { world: world.clone(), number, tokens: Arc::default() };
+    let writer = Writer::new(world.clone(), number);
     let bystander = tokio::spawn(writer.clone().replay_tokens());
     let auditor = tokio::spawn(writer.clone().audit_tokens());
     supervise(&world, |client| writer.clone().incarnation(client)).await;
@@ -36,10 +37,20 @@ pub(super) async fn run(world: Arc<World>, number: u64) -> Result<()> {
     world.history().may_commit(unit);
     let committed = txn.commit().await;
     note_commit(&world, unit, &committed);
-    committed.and(producer.close().await)
+    committed.and(producer.close().await)?;
+
+    let tokens = writer.tokens.lock().expect("no actor panicked").clone();
+    for token in tokens.into_iter().filter(|_| world.plan.loss != Loss::None) {
+        prove(&world, &client, token).await;
+    }
+    Ok(())
 }
 
 impl Writer {
+    pub(super) fn new(world: Arc<World>, number: u64) -> Self {
+        Self { world, number, tokens: Arc::default() }
+    }
+
     fn id(&self) -> String {
         format!("writer-{}", self.number)
     }
@@ -66,7 +77,7 @@ impl Writer {
         self.tokens.lock().expect("no actor panicked").push((unit, token));
     }
 
-    async fn replay_tokens(self) {
+    pub(super) async fn replay_tokens(self) {
         let (client, _) = process::client(&self.world);
         while self.world.is_stormy() {
             self.world.pause(2048).await;
@@ -79,7 +90,7 @@ impl Writer {
     /// The logs would put right what a client makes of the coordinator's answer, so this one cannot read them. Under v1
     /// that answer is not enough: a late request can open an ended epoch again.
     async fn audit_tokens(self) {
-        let client = process::blind_client(&self.world);
+        let client = process::named(&self.world, process::BLIND).0;
         while self.world.is_stormy() {
             self.world.pause(2048).await;
             if let Some(token) = self.some_token().filter(|(_, token)| token.protocol() == Protocol::V2) {
@@ -88,7 +99,7 @@ impl Writer {
         }
     }
 
-    async fn incarnation(self, client: Client) {
+    pub(super) async fn incarnation(self, client: Client) {
         let world = &self.world;
         if let Some(token) = self.some_token() {
             use_token(world, &client, token).await;
@@ -176,8 +187,9 @@ impl Writer {
         let (value, number) = world.history().value(unit);
         // A record that is too large must fail the whole transaction, though nobody looks at the error.
         let oversized = world.is_stormy() && world.one_in(60);
-        let key = vec![0; if oversized { 2000 } else { 0 }];
-        let record = Record::new(&value).key(&key).partition(world.below(PARTITIONS as u64) as i32);
+        // A few records share keys, so that a salvage can find itself superseded.
+        let key = if oversized { Some(vec![0; 2000]) } else { world.one_in(4).then(|| vec![world.below(2) as u8]) };
+        let record = Record::from_parts(key.as_deref(), Some(value.as_bytes())).partition(world.some_partition());
         let sent = world.or_cancel("send", 2, writer.enqueue(TOPIC, record)).await;
         let refused_in_time =
             matches!(&sent, Some(Err(error)) if error.kind() == fencepost_client::ErrorKind::TooLarge);
