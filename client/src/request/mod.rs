@@ -63,3 +63,8 @@ pub use retries::Retries;
 pub use write_txn_markers::{Marker, MarkerResult, write_txn_marker};
 
 pub use crate::routing::{Coordinator, Route};
+
+/// A topic's handle.
+pub async fn existing_topic(client: &crate::Client, name: &str) -> crate::Result<crate::Topic> {
+    client.topic(name).await
+}
