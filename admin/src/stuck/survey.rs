@@ -9,7 +9,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Mutex;
-use std::time::Duration;
 
 use fencepost_client::seam::log::LeaderCheck;
 use fencepost_client::seam::request::{
@@ -28,8 +27,6 @@ use super::{Blocker, Diagnosis, OFFSETS_TOPIC, Scan, Verdict, evidence};
 use crate::results::distinct;
 use crate::{ActiveProducer, groups};
 
-/// How far apart the clocks of two brokers are taken to be at most.
-const CLOCK_SKEW: Duration = Duration::from_secs(10);
 /// How many logs are read at once.
 const WIDTH: usize = 8;
 
@@ -47,8 +44,8 @@ struct Survey<'a> {
     fan_out: &'a FanOut<'a>,
     candidates: Vec<Candidate>,
     gaps: Vec<Error>,
-    /// How far the clocks of a leader and a coordinator may differ.
-    skew: Duration,
+    /// Whether leader and coordinator are one broker. Only then can a marker's time be compared with a transaction's.
+    has_one_clock: bool,
 }
 
 /// What the leaders show, and which of them other brokers do not confirm.
@@ -67,8 +64,7 @@ pub(super) async fn run(
     let topics = scan.topics(fan_out, &mut gaps).await?;
     let mut replicas = topics.iter().flat_map(|topic| &topic.partitions).map(|found| found.replica_nodes.len());
     let has_one_clock = fan_out.client.cluster().brokers().len() == 1 && replicas.all(|count| count == 1);
-    let skew = if has_one_clock { Duration::ZERO } else { CLOCK_SKEW };
-    let mut survey = Survey { fan_out, candidates: Vec::new(), gaps, skew };
+    let mut survey = Survey { fan_out, candidates: Vec::new(), gaps, has_one_clock };
 
     let sample = survey.confirmed_sample(scan.partitions(&topics)?).await;
     let partitions_scanned = sample.producers.len();
@@ -237,7 +233,7 @@ impl Survey<'_> {
     fn conclude(&mut self, earlier: &Owners, owners: &Owners) {
         for Candidate { blocker, is_writing, is_leader_confirmed, proof, .. } in &mut self.candidates {
             blocker.owner = owners.of(blocker.producer_id()).cloned();
-            let began = blocker.owner().and_then(|owner| owner.started_at()?.checked_add(self.skew));
+            let began = blocker.owner().and_then(|owner| owner.started_at()).filter(|_| self.has_one_clock);
             let last_abort = blocker.markers.last().filter(|marker| !marker.is_commit);
             let aborted = last_abort.and_then(|marker| marker.written_at());
             blocker.verdict = judge(&Samples {
