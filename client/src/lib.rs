@@ -53,7 +53,7 @@ pub mod seam {
     pub use crate::cluster::Cluster;
     pub use crate::config::configure_batching;
     pub use crate::consumer::{
-        EARLIEST, LATEST, fetch_partition, group_reaches, list_offsets, mark_positions, readable_ends, visible_offsets,
+        EARLIEST, LATEST, group_reaches, list_offsets, mark_positions, readable_ends, visible_offsets,
     };
     pub use crate::error::Compose;
     pub use crate::group::is_loss;

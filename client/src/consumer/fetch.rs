@@ -2,21 +2,16 @@
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
-use std::time::Duration;
 
 use fencepost_protocol::messages::fetch::{FetchPartition, FetchRequest, FetchResponse, FetchTopic, PartitionData};
 use fencepost_protocol::{ErrorCode, Uuid};
-use tokio::time::Instant;
 
 use super::config::{Config, Isolation};
-use super::leader::{Target, attempt};
+use super::leader::Target;
 use super::problem::Problem;
 use super::sift::{Sifted, sift};
 use super::watermarks::Watermarks;
-use crate::client::{Client, Internals};
-use crate::cluster::Topic;
 use crate::error::{Compose, Error, Result};
-use crate::routing::{Call, Route};
 
 /// The last version that names topics. Later ones know them only by id.
 const LAST_WITH_NAMES: i16 = 12;
@@ -121,33 +116,4 @@ fn answers<'a>(targets: &'a [Target], mut response: FetchResponse) -> Vec<Result
         }
     };
     targets.iter().map(&mut answer).collect()
-}
-
-/// Fetches one partition's raw batches from its leader, without waiting for more, and retries until the deadline.
-///
-/// The first batch is whole even if it is over `max_bytes`. An offset that is not in the log is an error of kind
-/// `OffsetOutOfRange`.
-pub async fn fetch_partition(
-    client: &Client,
-    (topic, partition): (&Topic, i32),
-    offset: i64,
-    isolation: Isolation,
-    max_bytes: usize,
-    deadline: Instant,
-) -> Result<PartitionData> {
-    let mut call = Call::new(client).until(deadline);
-    loop {
-        let answer = async {
-            let leader = topic.leader(partition)?;
-            let targets = [Target::new(topic, partition, leader, offset)];
-            let (request, versions) = request(&targets, isolation, max_bytes, max_bytes);
-            let reply = attempt(client, client.control_links(0), leader.node, &request, versions, Duration::ZERO);
-            Ok::<_, Error>(answers(&targets, reply.await?).remove(0)?.ok_or(Problem::LeftOut)?.data)
-        };
-        match client.runtime().within(deadline, answer).await {
-            Some(Ok(data)) => return Ok(data),
-            Some(Err(error)) => call.pause(Route::Leader(topic, partition), error).await?,
-            None => return Err(call.timed_out()),
-        }
-    }
 }

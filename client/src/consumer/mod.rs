@@ -43,7 +43,6 @@ pub use builder::ConsumerBuilder;
 pub use config::{Isolation, OutOfRange};
 pub use ends::{group_reaches, mark_positions, readable_ends};
 pub use event::Event;
-pub use fetch::fetch_partition;
 pub use handle::ConsumerHandle;
 pub(crate) use handle::Shared;
 pub use offsets::{GroupOffset, Offsets};

@@ -155,11 +155,6 @@ impl Transaction {
         self.guard.abort()
     }
 
-    /// Whether a late request of an earlier epoch could make the broker forget this transaction's offsets.
-    pub(crate) fn may_lose_offsets(&self) -> bool {
-        self.protocol == Protocol::V1 && self.identity.epoch > 0
-    }
-
     fn seal(&self) -> GroupOffsets {
         self.guard.inlet.seal();
         mem::take(&mut lock(&self.offsets))

@@ -6,10 +6,9 @@ mod scan;
 
 use std::time::Duration;
 
-pub(crate) use fencepost_client::seam::log::damaged;
 use fencepost_client::seam::log::{LeaderCheck, Limit, Log};
 use fencepost_client::seam::request::{Deadline, Poller};
-use fencepost_client::seam::{Backoff, Identity, side_by_side};
+use fencepost_client::seam::{Identity, side_by_side};
 use fencepost_client::{Client, Error, ErrorClass, ErrorKind, Result};
 use tokio::time::Instant;
 
@@ -21,9 +20,6 @@ use crate::{Token, TokenPartition};
 const WIDTH: usize = 16;
 /// How long a partition that gives no answer holds up the others in the first round. It doubles with each failure.
 const FIRST_STALL: Duration = Duration::from_secs(2);
-pub(crate) const FETCH_BYTES: usize = 1 << 20;
-/// The pauses between looks at something that a broker is about to do.
-pub(crate) const POLLING: Backoff = Backoff::new(Duration::from_millis(2), Duration::from_millis(250));
 /// How long to look for markers that may never come, where an answer without them is still true.
 pub(crate) const COURTESY: Duration = Duration::from_secs(2);
 

@@ -9,7 +9,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use fencepost_client::seam::log::{RecordDecoder, damaged};
+use fencepost_client::seam::log::{LeaderCheck, RecordDecoder, damaged};
 use fencepost_client::seam::{Identity, Internals};
 use fencepost_client::{Error, Isolation, Result};
 use fencepost_protocol::records::RawBatch;
@@ -82,8 +82,10 @@ enum Doubt {
 /// What one partition shows of the copies.
 #[derive(Debug, Default)]
 struct Search {
-    /// The producer id and the number of committed copies.
-    committed: Option<(i64, u64)>,
+    /// The writer and the number of committed copies.
+    committed: Option<(Identity, u64)>,
+    /// The epoch of the leader that was read. `None` if the topic is gone.
+    leader_epoch: Option<i32>,
     /// The producer ids of copies that have no marker yet.
     open_copies: BTreeSet<i64>,
     /// Whether every record from the start of the search to the end of the log is still there.
@@ -135,10 +137,14 @@ impl Salvage {
                 |batch: &RawBatch| Ok(producer_ids.contains(&batch.producer_id()) && Some(writer_of(batch)) != ours);
             searches.push(self.search(written, from, is_copy, &mut tracker).await?);
         }
-        if let Some((producer_id, _)) = searches.iter().find_map(|search| search.committed) {
+        if let Some((copier, _)) = searches.iter().find_map(|search| search.committed) {
             let left_out =
                 self.token.partitions().iter().zip(&searches).map(|(written, search)| search.left_out(written));
-            return Ok(Earlier::Republished(Receipt { producer_id: Some(producer_id), left_out: left_out.sum() }));
+            return Ok(Earlier::Republished(Receipt::of(copier, left_out.sum())));
+        }
+        let leaders = LeaderCheck::new(&self.client, self.token.partitions().iter().map(TokenPartition::topic));
+        for (written, search) in self.token.partitions().iter().zip(&searches) {
+            self.confirm_read(&leaders, written, search.leader_epoch).await?;
         }
         // A salvage that left no mark left no record out either, so any one partition would show its copies.
         let intact = searches.iter().filter(|search| search.is_intact).count();
@@ -195,7 +201,8 @@ impl Salvage {
         tracker: &mut Tracker<'_>,
     ) -> Result<Search> {
         let searching = async {
-            let log = self.log(written, self.client.settings().timeout).await?;
+            let (log, leader_epoch) = self.log_and_epoch(written, self.client.settings().timeout).await?;
+            let leader_epoch = Some(leader_epoch);
             let mut reader = log.read(from..i64::MAX, Isolation::ReadUncommitted);
             let mut open_copies = BTreeMap::new();
             let mut is_intact = true;
@@ -212,19 +219,20 @@ impl Salvage {
                 let producer_id = batch.producer_id();
                 if batch.is_control() {
                     let is_commit = batch.marker().map_err(damaged)?.is_some_and(|marker| marker.committed);
-                    if let Some(count) = open_copies.remove(&producer_id).filter(|_| is_commit) {
+                    if let Some(copies) = open_copies.remove(&producer_id).filter(|_| is_commit) {
                         return Ok(Search {
-                            committed: Some((producer_id, count)),
+                            committed: Some(copies),
+                            leader_epoch,
                             open_copies: BTreeSet::new(),
                             is_intact,
                         });
                     }
                 } else if batch.is_transactional() && is_copy(&batch)? {
-                    *open_copies.entry(producer_id).or_insert(0) += batch.count() as u64;
+                    open_copies.entry(producer_id).or_insert((writer_of(&batch), 0)).1 += batch.count() as u64;
                 }
             }
             is_intact &= reader.position() == position;
-            Ok(Search { committed: None, open_copies: open_copies.into_keys().collect(), is_intact })
+            Ok(Search { committed: None, leader_epoch, open_copies: open_copies.into_keys().collect(), is_intact })
         };
         Ok(unless_topic_is_gone(searching.await)?.unwrap_or_default())
     }

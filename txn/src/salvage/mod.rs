@@ -3,6 +3,7 @@
 mod copy;
 mod earlier;
 mod keys;
+mod markers;
 mod originals;
 mod pace;
 mod peers;
@@ -39,8 +40,9 @@ use crate::{Token, resume};
 /// | The error | What happened |
 /// |---|---|
 /// | Kind `Lost` | Some records are no longer in the log. Nothing was republished |
-/// | The same, with an outcome | It is not proven aborted. `Torn` means that what is left of it is committed |
+/// | The same, with an outcome | It is not proven aborted. Under `Torn`, the rest of it is committed |
 /// | Kind `Refused` | Some records are [superseded](Salvage::on_superseded), or the token carries a group's offsets |
+/// | With [held partitions](crate::Resolution::held_partitions) | A marker is lost. Salvage again after the repair |
 /// | Another, `Unknown` or `Torn` | It is not proven aborted, or may have been republished. This call published nothing |
 /// | Any other | Salvage again. A `Timeout` names what stood in the way, such as a quota |
 ///
@@ -163,7 +165,7 @@ impl Salvage {
             match self.plan(refusal).await? {
                 Plan::AlreadyRepublished(receipt) => Ok(Done::Earlier(receipt)),
                 Plan::Republish(_, check) => {
-                    Ok(Done::Now(Receipt { producer_id: None, left_out: check.superseded_count() }))
+                    Ok(Done::Now(Receipt { producer_id: None, epoch: None, left_out: check.superseded_count() }))
                 }
                 Plan::Lost(lost, absence) => Err(self.explain_loss(lost, &absence).await),
             }
@@ -174,18 +176,26 @@ impl Salvage {
     pub(crate) async fn run(self) -> Result<Done> {
         // The commit comes first, since it also refuses another cluster's token and needs no right to the groups.
         let refusal = match resume(&self.client, &self.token).commit().await {
-            Ok(_) => return Ok(Done::Committed),
+            Ok(_) => None,
             Err(error) if error.outcome().is_none() => return Err(error),
-            Err(error) => error,
+            Err(error) => Some(error),
         };
         let salvaging = async {
+            let Some(refusal) = refusal else {
+                self.see_commit_markers().await?;
+                return Ok(Done::Committed);
+            };
             let done = match self.plan(refusal).await? {
                 Plan::AlreadyRepublished(receipt) => Done::Earlier(receipt),
-                Plan::Republish(survey, check) => self.republish(&survey, check).await?,
+                Plan::Republish(survey, check) => {
+                    self.see_abort_markers().await?;
+                    self.republish(&survey, check).await?
+                }
                 Plan::Lost(lost, _) => Done::Earlier(self.confirm_loss(lost).await?),
             };
-            if let Some(receipt) = done.receipt() {
+            if let Done::Earlier(receipt) = done {
                 self.keep_receipt(receipt).await;
+                self.see_earlier_markers(receipt).await?;
             }
             Ok(done)
         };

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use fencepost_client::seam::log::{Limit, Log, Reader, RecordDecoder, damaged};
+use fencepost_client::seam::log::{LeaderCheck, Limit, Log, Reader, RecordDecoder, damaged};
+use fencepost_client::seam::request::{Deadline, Retries};
 use fencepost_client::seam::{Compose, Identity, Internals};
 use fencepost_client::{Compression, Error, ErrorKind, Isolation, Result};
 use fencepost_protocol::records::RawBatch;
@@ -79,34 +80,77 @@ impl Salvage {
         Log::open(&self.client, written.topic(), written.partition, written.topic_id(), Limit::Stall(stall)).await
     }
 
-    pub(super) async fn originals(&self, written: &TokenPartition, stall: Duration) -> Result<Originals> {
-        let log = unless_topic_is_gone(self.log(written, stall).await)?;
-        let read = |(log, (first, last)): (Log, (i64, i64))| {
-            log.read(first..last.saturating_add(1), Isolation::ReadUncommitted)
-        };
-        Ok(Originals { writer: self.token.0.identity, reader: log.zip(written.offsets).map(read), found: 0 })
+    pub(super) async fn originals<'a>(&'a self, written: &'a TokenPartition, stall: Duration) -> Result<Originals<'a>> {
+        let mut originals = Originals { salvage: self, written, reader: None, leader_epoch: None, found: 0 };
+        if let Some((log, leader_epoch)) = unless_topic_is_gone(self.log_and_epoch(written, stall).await)? {
+            let (first, last) = written.offsets.unwrap_or((0, -1));
+            originals.reader = Some(log.read(first..last.saturating_add(1), Isolation::ReadUncommitted));
+            originals.leader_epoch = Some(leader_epoch);
+        }
+        Ok(originals)
+    }
+
+    /// The log, with the epoch of the leader that is about to be read.
+    pub(super) async fn log_and_epoch(&self, written: &TokenPartition, stall: Duration) -> Result<(Log, i32)> {
+        let log = self.log(written, stall).await?;
+        let leader_epoch = log.leader_epoch().await?;
+        Ok((log, leader_epoch))
+    }
+
+    /// Fails unless other brokers bear out a read at this leader epoch or, without one, that the topic is gone.
+    ///
+    /// A deposed leader serves its old log, so that records are missing from it proves nothing.
+    pub(super) async fn confirm_read(
+        &self,
+        leaders: &LeaderCheck<'_>,
+        written: &TokenPartition,
+        leader_epoch: Option<i32>,
+    ) -> Result<()> {
+        let topic = written.topic();
+        let mut retries = Retries::new(&self.client, Deadline::of(&self.client));
+        loop {
+            let confirmed = match leader_epoch {
+                Some(epoch) => leaders.confirm_partition(topic, written.topic_id(), written.partition, epoch).await,
+                None => leaders.confirm_deleted(topic, written.topic_id(), written.partition).await,
+            };
+            match confirmed {
+                Ok(()) => return Ok(()),
+                Err(error) => retries.pause(error).await?,
+            }
+        }
     }
 }
 
 /// The batches of one producer id and epoch in one partition's range.
 #[derive(Debug)]
-pub(super) struct Originals {
-    writer: Identity,
-    /// `None` if the topic is gone, or the token does not say where the records are.
+pub(super) struct Originals<'a> {
+    salvage: &'a Salvage,
+    written: &'a TokenPartition,
+    /// Both are `None` once the topic is gone.
     reader: Option<Reader>,
+    leader_epoch: Option<i32>,
     found: u64,
 }
 
-impl Originals {
+impl Originals<'_> {
     pub(super) async fn next(&mut self) -> Result<Option<RawBatch>> {
-        let Some(reader) = &mut self.reader else { return Ok(None) };
-        while let Some(batch) = unless_topic_is_gone(reader.next().await)?.flatten() {
-            if writer_of(&batch) == self.writer && !batch.is_control() {
+        while let Some(reader) = &mut self.reader {
+            let Some(next) = unless_topic_is_gone(reader.next().await)? else {
+                self.reader = None;
+                self.leader_epoch = None;
+                break;
+            };
+            let Some(batch) = next else { break };
+            if writer_of(&batch) == self.salvage.token.0.identity && !batch.is_control() {
                 // DeleteRecords can cut a batch, which a broker still serves whole.
                 let deleted = reader.log_start().saturating_sub(batch.base_offset()).max(0);
                 self.found += (i64::from(batch.count()) - deleted).max(0) as u64;
                 return Ok(Some(batch));
             }
+        }
+        if self.found < self.written.records {
+            let leaders = LeaderCheck::new(&self.salvage.client, [self.written.topic()]);
+            self.salvage.confirm_read(&leaders, self.written, self.leader_epoch).await?;
         }
         Ok(None)
     }

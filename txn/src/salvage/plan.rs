@@ -12,7 +12,7 @@ use super::receipt::Receipt;
 use super::superseded::{KeyCheck, Waits};
 use crate::coordinator::Decision;
 use crate::inquiry::{may_use_group, may_use_id};
-use crate::{Finding, Resolution, resume};
+use crate::{Finding, Resolution, TokenPartition, resume};
 
 /// What a salvage finds before it writes.
 pub(super) enum Plan<'a> {
@@ -30,6 +30,8 @@ enum Unsalvageable {
     Offsets,
     #[snafu(display("nothing was republished"))]
     NothingRepublished,
+    #[snafu(display("it is still open, but some of its records are no longer in the log"))]
+    OpenInPart,
 }
 
 impl Salvage {
@@ -37,7 +39,10 @@ impl Salvage {
     pub(super) async fn foresee_refusal(&self) -> Result<Option<Error>> {
         let status = resume(&self.client, &self.token).status().await?;
         if status.outcome() == Outcome::Open {
-            return Ok(None);
+            let is_whole =
+                !status.has_lost_records && status.partitions().iter().all(|found| found.missing_records() == 0);
+            let lost = Error::new(ErrorKind::Lost, Unsalvageable::OpenInPart);
+            return Ok((!is_whole).then(|| lost.ended(Outcome::Open, status)));
         }
         Ok(status.expect(Decision::Commit, None).err())
     }
@@ -119,7 +124,7 @@ impl Salvage {
     }
 
     pub(super) fn partitions(&self) -> Vec<Partition> {
-        self.token.partitions().iter().map(|written| (written.topic().to_owned(), written.partition)).collect()
+        self.token.partitions().iter().map(TokenPartition::key).collect()
     }
 
     /// Each partition's high watermark, in the token's order.

@@ -29,6 +29,8 @@ const BYTES_PER_COMMIT: usize = 512 << 10;
 pub(crate) struct Receipt {
     /// The producer id of the copies. Format 1 does not have it.
     pub(crate) producer_id: Option<i64>,
+    /// Their epoch, likewise.
+    pub(crate) epoch: Option<i16>,
     /// How many superseded records have no copy.
     pub(crate) left_out: u64,
 }
@@ -45,12 +47,18 @@ pub(super) struct Mark {
 impl Receipt {
     /// Any offset in a receipt's place is a receipt, whatever its format.
     fn read(offset: &GroupOffset) -> Self {
-        Self { producer_id: field(offset, "producer"), left_out: field(offset, "left-out").unwrap_or(0) }
+        let left_out = field(offset, "left-out").unwrap_or(0);
+        Self { producer_id: field(offset, "producer"), epoch: field(offset, "epoch"), left_out }
+    }
+
+    pub(super) fn of(copier: Identity, left_out: u64) -> Self {
+        Self { producer_id: Some(copier.id), epoch: Some(copier.epoch), left_out }
     }
 
     fn metadata(self) -> String {
         let producer = self.producer_id.map(|id| format!(" producer={id}")).unwrap_or_default();
-        format!("{FORMAT}{producer} left-out={}", self.left_out)
+        let epoch = self.epoch.map(|epoch| format!(" epoch={epoch}")).unwrap_or_default();
+        format!("{FORMAT}{producer}{epoch} left-out={}", self.left_out)
     }
 }
 
@@ -107,7 +115,7 @@ impl Salvage {
     }
 
     /// Makes a committed receipt last, and lets the marks expire. After a failure the marks still lead to the copies.
-    pub(crate) async fn keep_receipt(&self, receipt: Receipt) {
+    pub(super) async fn keep_receipt(&self, receipt: Receipt) {
         let keeping = async {
             self.commit_offsets(&self.name(), &self.receipt_offsets(receipt), Some(A_CENTURY)).await?;
             self.commit_offsets(&self.mark_group(), &self.read_mark_offsets().await?, None).await
@@ -146,7 +154,7 @@ impl Salvage {
     }
 
     /// An offset is deleted along with its topic, so the receipt is stored for the first partition of every topic.
-    fn receipt_partitions(&self) -> Vec<Partition> {
+    pub(super) fn receipt_partitions(&self) -> Vec<Partition> {
         let mut partitions = self.partitions();
         partitions.dedup_by(|later, first| later.0 == first.0);
         partitions

@@ -14,6 +14,7 @@ use tokio::time::Instant;
 
 use super::copy::Copier;
 use super::earlier::{Absence, Earlier};
+use super::markers::unmarked_copies;
 use super::originals::Survey;
 use super::pace::{Pace, USUAL_LONGEST_TIMEOUT, first_timeout, time_to_copy};
 use super::receipt::Receipt;
@@ -30,15 +31,19 @@ const SUPERSEDED_ATTEMPTS: u32 = 5;
 /// How often a salvager that has been overtaken looks for its rival's receipt.
 const RECEIPT_POLLING: Backoff = Backoff::new(Duration::from_millis(50), Duration::from_secs(1));
 
-/// Why an attempt did not commit.
+/// Why an attempt did not succeed.
 #[derive(Debug)]
 pub(super) enum Stop {
     /// Some originals are gone.
     Lost(Error),
+    /// A record was superseded while the copies were written, and the caller wants none left out.
+    Refused(Error),
     /// More records were superseded while the copies were written.
     Superseded,
     TooSlow(Pace),
     Failed(Error),
+    /// The copies are committed, but their markers have not been seen.
+    Unmarked(Error),
 }
 
 impl Stop {
@@ -93,6 +98,8 @@ impl Salvage {
             match attempts.next().await {
                 Ok(done) => return Ok(done),
                 Err(Stop::Lost(lost)) => return self.confirm_loss(lost).await.map(Done::Earlier),
+                Err(Stop::Unmarked(error)) => return Err(unmarked_copies(error)),
+                Err(Stop::Refused(error)) => break error,
                 Err(Stop::Superseded) => {
                     superseded += 1;
                     if superseded == SUPERSEDED_ATTEMPTS {
@@ -112,7 +119,7 @@ impl Salvage {
                     failed += 1;
                     unanswered += u32::from(in_doubt);
                     let is_last = failed == OVERTAKEN_ATTEMPTS || unanswered == UNANSWERED_ATTEMPTS;
-                    if is_last || !(in_doubt || is_rivalry(&failure)) {
+                    if is_last || !(in_doubt || is_rivalry(&failure) || is_mended_by_begin(&failure)) {
                         break detached(failure);
                     }
                     // Two salvagers fence each other until one pauses for longer than the other needs.
@@ -194,6 +201,15 @@ impl Attempts<'_> {
         // The ends are read before the fence, so that a rival's copies lie either after them or in the search below.
         let ends = salvage.log_ends().await?;
         let (producer, timeout) = salvage.take_the_id(self.survey, self.timeout).await?;
+        let result = self.write(&producer, timeout, &ends).await;
+        if matches!(&result, Err(Stop::Failed(failure)) if is_mended_by_begin(failure)) {
+            drop(producer.begin().await);
+        }
+        result
+    }
+
+    async fn write(&mut self, producer: &TransactionalProducer, timeout: Duration, ends: &[i64]) -> Result<Done, Stop> {
+        let salvage = self.salvage;
         let txn = producer.begin().await?;
         let has_pending_receipt = salvage.has_pending_receipt().await?;
         let absence = match salvage.settle_earlier(identity_of(&txn)).await? {
@@ -208,10 +224,10 @@ impl Attempts<'_> {
         if absence.open_copies.iter().any(|producer_id| *producer_id != txn.producer_id()) {
             return Err(Error::new(ErrorKind::Transaction, Obstacle::OpenCopies).into());
         }
-        salvage.write_marks(txn.producer_id(), &absence.mark_offsets(&salvage.token, &ends)).await?;
+        salvage.write_marks(txn.producer_id(), &absence.mark_offsets(&salvage.token, ends)).await?;
         self.check.peers.add_own(absence.producer_ids().chain([txn.producer_id()]));
 
-        let receipt = Receipt { producer_id: Some(txn.producer_id()), left_out: self.check.superseded_count() };
+        let receipt = Receipt::of(identity_of(&txn), self.check.superseded_count());
         let must_look_again = has_pending_receipt || !absence.open_copies.is_empty();
         match self.copy(&txn, timeout, must_look_again).await {
             Ok(None) => {}
@@ -220,7 +236,14 @@ impl Attempts<'_> {
                 return Ok(Done::Earlier(earlier));
             }
             Err(stop) => {
-                let fenced = txn.abort().await.err().filter(|abort| abort.class() == ErrorClass::Fenced);
+                let aborted = txn.abort().await;
+                // Aborted copies that lose their marker would hold readers back for good.
+                if aborted.is_ok()
+                    && let Err(error) = producer.wait_for_markers().await
+                {
+                    tracing::warn!(%error, "the aborted copies of a salvage may hold readers back");
+                }
+                let fenced = aborted.err().filter(|abort| abort.class() == ErrorClass::Fenced);
                 // The broker's own abort at the timeout also fences, and is no rival's doing.
                 return Err(fenced.filter(|_| !matches!(stop, Stop::TooSlow(_))).map_or(stop, Stop::Failed));
             }
@@ -229,8 +252,8 @@ impl Attempts<'_> {
         txn.commit().await?;
         let records = salvage.token.record_count() - receipt.left_out;
         tracing::warn!(id = ?salvage.token.transactional_id(), records, receipt.left_out, "salvaged a transaction");
-        // The copies are committed whether or not their markers are seen in time.
-        drop(producer.wait_for_markers().await);
+        salvage.keep_receipt(receipt).await;
+        producer.wait_for_markers().await.map_err(Stop::Unmarked)?;
         Ok(Done::Now(receipt))
     }
 
@@ -249,7 +272,7 @@ impl Attempts<'_> {
         let copied = salvage.client.runtime().within(deadline, copier.run(txn, &mut self.check, waits)).await;
         copied.unwrap_or_else(|| Err(Stop::TooSlow(copier.pace())))?;
 
-        self.check.enforce()?;
+        self.check.enforce().map_err(Stop::Refused)?;
         if self.check.superseded_count() != left_out {
             return Err(Stop::Superseded);
         }
@@ -268,6 +291,11 @@ fn identity_of(txn: &Transaction) -> Identity {
     Identity { id: txn.producer_id(), epoch: txn.producer_epoch() }
 }
 
+/// Whether an attempt failed as it does on a lost abort marker, which the producer's next `begin` has written.
+fn is_mended_by_begin(failure: &Error) -> bool {
+    failure.class() == ErrorClass::Abortable && failure.kind() == ErrorKind::Transaction
+}
+
 /// Whether an attempt failed as it does when a rival takes the id.
 fn is_rivalry(failure: &Error) -> bool {
     let displaced = [ErrorCode::INVALID_PRODUCER_EPOCH, ErrorCode::INVALID_TXN_STATE, ErrorCode::TRANSACTION_ABORTABLE];
@@ -281,8 +309,13 @@ fn detached(failure: Error) -> Error {
         ErrorClass::Abortable | ErrorClass::Fenced => ErrorClass::Retriable,
         class => class,
     };
-    if Resolution::from_error(&failure).is_none() {
+    // These two kinds are kept for what a salvage finds of the originals.
+    let kind = match failure.kind() {
+        ErrorKind::Lost | ErrorKind::Refused => ErrorKind::Transaction,
+        kind => kind,
+    };
+    if kind == failure.kind() && Resolution::from_error(&failure).is_none() {
         return failure.classed(class);
     }
-    Error::new(failure.kind(), Obstacle::NotCopied).classed(class).because(failure)
+    Error::new(kind, Obstacle::NotCopied).classed(class).because(failure)
 }

@@ -11,7 +11,7 @@ use std::time::Duration;
 use fencepost_client::seam::log::{Log, RecordDecoder, damaged};
 use fencepost_client::seam::request::{Deadline, Poller};
 use fencepost_client::seam::{Compose, Internals};
-use fencepost_client::{Error, ErrorKind, Isolation, Result};
+use fencepost_client::{Error, ErrorClass, ErrorKind, Isolation, Result};
 use fencepost_protocol::records::RawBatch;
 use snafu::Snafu;
 
@@ -238,10 +238,11 @@ impl<'a> KeyCheck<'a> {
             // Records were deleted unseen, and a log loses its oldest first.
             self.salvage.check_whole(&[(keys.written, 0)])?;
         }
+        // A deposed leader's log ends before the copies that its successor has acknowledged.
         if reader.position() < range.end {
             let topic = keys.written.topic().to_owned();
             let ended = EndedEarly { topic, partition: keys.written.partition, end: reader.position() };
-            return Err(Error::new(ErrorKind::OffsetOutOfRange, ended));
+            return Err(Error::new(ErrorKind::OffsetOutOfRange, ended).classed(ErrorClass::Retriable));
         }
         Ok(scan)
     }
@@ -285,7 +286,7 @@ impl<'a> KeyCheck<'a> {
 struct Keys<'a> {
     salvage: &'a Salvage,
     written: &'a TokenPartition,
-    originals: Originals,
+    originals: Originals<'a>,
     hasher: KeyHasher,
     /// How many originals the shares so far have covered.
     loaded: u64,

@@ -75,6 +75,8 @@ struct Pending {
     token: Token,
     /// Until the first attempt to commit it.
     prepared: Option<Prepared>,
+    /// It stays pending until its markers have been seen.
+    is_committed: bool,
 }
 
 #[derive(Debug, Snafu)]
@@ -156,7 +158,7 @@ impl CheckpointSink {
             if token.is_empty() {
                 slots.release(slot);
             } else {
-                slots.prepared(slot, checkpoint, Pending { token, prepared: Some(prepared) });
+                slots.prepared(slot, checkpoint, Pending { token, prepared: Some(prepared), is_committed: false });
             }
         }
         self.last_checkpoint = Some(checkpoint);
@@ -168,7 +170,7 @@ impl CheckpointSink {
     /// Says that a checkpoint is durable, and commits its transaction and all before it, oldest first.
     ///
     /// The commits start with the call and go on if the future is dropped, so writing need not wait for them. One that
-    /// fails stays in the state, and the next call tries it again.
+    /// fails, or whose markers cannot be seen, stays in the state, and the next call tries it again.
     pub fn commit(&self, checkpoint: u64) -> impl Future<Output = Result<()>> + Send + use<> {
         let (reply, committed) = oneshot::channel();
         if Some(checkpoint) > self.last_checkpoint {
@@ -289,14 +291,31 @@ impl CheckpointSink {
 impl Ledger {
     async fn commit_due(&self, client: &Client) -> Result<()> {
         let _turn = self.committing.lock().await;
-        loop {
-            let due = lock(&self.slots).due().map(|pending| (pending.token.clone(), pending.prepared.take()));
-            match due {
-                None => return Ok(()),
-                Some((_, Some(prepared))) => prepared.commit().await?,
-                Some((token, None)) => drop(resume(client, &token).commit().await?),
+        while let Some((token, prepared)) = self.next_to_commit() {
+            match prepared {
+                Some(prepared) => prepared.commit().await?,
+                None => drop(resume(client, &token).commit().await?),
             }
+            if let Some(pending) = lock(&self.slots).all_due().find(|pending| !pending.is_committed) {
+                pending.is_committed = true;
+            }
+        }
+        // Kafka 4.x skips the marker of a leaderless partition. The next run has other ids, so only the token in a
+        // checkpoint can lead it to such a marker.
+        while let Some(token) = self.next_to_confirm() {
+            resume(client, &token).wait_for_markers().await?;
             lock(&self.slots).committed();
         }
+        Ok(())
+    }
+
+    fn next_to_commit(&self) -> Option<(Token, Option<Prepared>)> {
+        let mut slots = lock(&self.slots);
+        let pending = slots.all_due().find(|pending| !pending.is_committed)?;
+        Some((pending.token.clone(), pending.prepared.take()))
+    }
+
+    fn next_to_confirm(&self) -> Option<Token> {
+        lock(&self.slots).due().filter(|pending| pending.is_committed).map(|pending| pending.token.clone())
     }
 }

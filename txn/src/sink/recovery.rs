@@ -105,7 +105,13 @@ impl<'a> Recovery<'a> {
             recovered.extend(resolved);
             backlogs.extend(backlog);
         }
+        // Kafka 4.x skips the marker of a leaderless partition, and nobody writes under these ids again. The tokens leave
+        // the state after this recovery, and with them the proof that a repair needs.
+        let unconfirmed: Vec<_> = recovered.committed.iter().chain(&recovered.lost).cloned().collect();
         self.salvage_all(backlogs, &mut recovered).await?;
+        for token in &unconfirmed {
+            resume(self.client, token).wait_for_markers().await?;
+        }
         Ok(recovered)
     }
 

@@ -79,6 +79,13 @@ impl<T> Slots<T> {
         self.first_snapshot.is_some() && self.first_snapshot <= self.durable
     }
 
+    /// The transactions that a durable checkpoint covers, oldest first.
+    pub(super) fn all_due(&mut self) -> impl Iterator<Item = &mut T> {
+        let durable = self.durable;
+        let due = self.pending.iter_mut().take_while(move |(_, checkpoint, _)| Some(*checkpoint) <= durable);
+        due.map(|(_, _, transaction)| transaction)
+    }
+
     /// The oldest transaction, if a durable checkpoint covers it.
     pub(super) fn due(&mut self) -> Option<&mut T> {
         let (_, checkpoint, transaction) = self.pending.front_mut()?;

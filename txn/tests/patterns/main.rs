@@ -6,6 +6,7 @@ mod late_offsets;
 mod rights;
 mod salvage;
 mod salvage_crashes;
+mod salvage_failures;
 mod salvage_quotas;
 mod salvage_receipts;
 mod salvage_superseded;

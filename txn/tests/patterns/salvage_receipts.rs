@@ -88,6 +88,7 @@ on_every_broker! {
         let copier = cluster.batches(&topic, 1).await[2].producer_id();
         let fixture = fill_in(FORMAT_2, &token)
             .replace("{producer id of the copies}", &copier.to_string())
+            .replace("{epoch of the copies}", "0")
             .replace("{left out}", "0")
             .replace("{end of the log}", "2");
         let mut found = String::new();

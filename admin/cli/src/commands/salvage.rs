@@ -4,11 +4,10 @@ use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 use clap::{Args, ValueEnum};
-use fencepost::{
-    Error, ErrorKind, OnSuperseded, Outcome, Resolution, SalvageProgress, Salvaged, Token, resume, salvage,
-};
+use fencepost::{Error, ErrorKind, OnSuperseded, Outcome, Resolution, SalvageProgress, Salvaged, Token, salvage};
 use serde_json::{Value, json};
 
+use super::held::Held;
 use crate::consent::Consent;
 use crate::context::Context;
 use crate::failure::{Exit, Failure, Result};
@@ -96,9 +95,6 @@ impl Salvage {
             _ => format!("{summary}, is already republished"),
         };
         context.output.result(text::harmless(&line), &self.success(&token, salvaged));
-        if salvaged == Salvaged::Committed {
-            resume(&client, &token).wait_for_markers().await.unwrap_or_else(output::warn);
-        }
         Ok(())
     }
 
@@ -121,6 +117,9 @@ impl Salvage {
 
     fn failure(&self, context: &Context<'_>, token: &Token, error: Error) -> Failure {
         let failure = Failure::from(error.clone());
+        if Resolution::from_error(&error).is_some_and(|resolution| !resolution.held_partitions().is_empty()) {
+            return self.held_back(context, token, &error);
+        }
         let (outcome, failure) = match (error.kind(), error.outcome(), failure.exit) {
             (ErrorKind::Refused, ..) if !token.has_offsets() => {
                 let operand = token::operand(&self.token, token);
@@ -140,6 +139,22 @@ impl Salvage {
         document["error"] = error.to_string().into();
         context.output.document_if_none(&document);
         failure
+    }
+
+    /// Reports a marker that is missing: the transaction's own, or that of its copies.
+    fn held_back(&self, context: &Context<'_>, token: &Token, error: &Error) -> Failure {
+        let (outcome, held) = match error.outcome() {
+            Some(outcome @ (Outcome::Committed | Outcome::Aborted)) => {
+                let producer = (token.producer_id(), token.producer_epoch());
+                (outcome.to_string(), Held::new(context, error, producer, outcome))
+            }
+            _ => (Salvaged::Republished.to_string(), Held::of(context, error)),
+        };
+        let mut document = self.document(token, &outcome);
+        document["error"] = error.to_string().into();
+        held.add_to(&mut document);
+        context.output.document_if_none(&document);
+        held.advise(Failure::from(error.clone())).hint("then run this again")
     }
 }
 

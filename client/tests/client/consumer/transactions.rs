@@ -1,13 +1,8 @@
 //! What each isolation level shows, and where reading ends.
 
-use std::time::Duration;
-
-use fencepost_client::seam::fetch_partition;
-use fencepost_client::{Assignment, ErrorKind, Isolation, Start};
+use fencepost_client::{Assignment, Isolation, Start};
 use fencepost_harness::java::JavaProducer;
 use fencepost_harness::{Cluster, on_every_broker, unique};
-use fencepost_protocol::records::Batches;
-use tokio::time::Instant;
 
 use super::{all_values, builder, connect, next_values};
 
@@ -64,16 +59,5 @@ on_every_broker! {
                 assert_eq!(consumer.position(&topic, 0), Some(until));
             }
         }
-    }
-
-    async fn a_raw_fetch_shows_the_markers(cluster) {
-        let (topic, _producer) = commit_abort_commit(cluster).await;
-        let client = connect(cluster.bootstrap()).await;
-        let (topic, deadline) = (client.topic(&topic).await.unwrap(), Instant::now() + Duration::from_secs(60));
-        let fetch = |at| fetch_partition(&client, (&topic, 0), at, Isolation::ReadUncommitted, 1 << 20, deadline);
-        let batches = Batches::new(fetch(3).await.unwrap().records.unwrap()).map(Result::unwrap);
-        let markers = batches.filter_map(|batch| Some((batch.base_offset(), batch.marker().unwrap()?.committed)));
-        assert_eq!(markers.collect::<Vec<_>>(), [(5, false), (7, true)]);
-        assert_eq!(fetch(99).await.unwrap_err().kind(), ErrorKind::OffsetOutOfRange);
     }
 }
