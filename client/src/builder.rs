@@ -132,6 +132,8 @@ impl ClientBuilder {
     }
 
     /// Whether looking up a missing topic asks the broker to create it. Default: no.
+    ///
+    /// Calls that only look, such as a status, a dry run or a preflight, never create one.
     pub fn auto_create_topics(mut self, create: bool) -> Self {
         self.settings.auto_create_topics = create;
         self

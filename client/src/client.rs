@@ -15,7 +15,7 @@ use crate::failures::{Activity, Failures};
 use crate::metrics::{Metrics, Registry};
 use crate::network::{Links, Network};
 use crate::producer::Intake;
-use crate::routing::{Call, Route};
+use crate::request::{Call, Route};
 use crate::runtime::Runtime;
 use crate::settings::Settings;
 

@@ -52,9 +52,7 @@ pub mod seam {
     pub use crate::client::Internals;
     pub use crate::cluster::Cluster;
     pub use crate::config::configure_batching;
-    pub use crate::consumer::{
-        EARLIEST, LATEST, group_reaches, list_offsets, mark_positions, readable_ends, visible_offsets,
-    };
+    pub use crate::consumer::{group_reaches, list_offsets, mark_positions, readable_ends, visible_offsets};
     pub use crate::error::Compose;
     pub use crate::group::is_loss;
     pub use crate::jobs::side_by_side;
@@ -63,7 +61,7 @@ pub mod seam {
         Admit, Engine, Errand, Identity, Inlet, Joining, Meter, Options, PartitionKey, Renew, Report, Session,
         StoredRecord, Written, is_usable,
     };
-    pub use crate::routing::{Call, Coordinator, Route};
+    pub use crate::request::{Call, Coordinator, EARLIEST, LATEST, Route};
     pub use crate::runtime::{Runtime, WallClock, bounded, lock, millis};
     pub use crate::security::parsers;
     pub use crate::settings::Settings;

@@ -126,9 +126,19 @@ impl Cluster {
 
     /// The handle of a topic, which from now on is part of every refresh. It may not have been looked up yet.
     pub(crate) fn track(&self, name: &str) -> Result<Topic> {
+        self.track_for(name, false)
+    }
+
+    /// As [`track`](Self::track), but this handle never has the topic created.
+    pub(crate) fn track_existing(&self, name: &str) -> Result<Topic> {
+        self.track_for(name, true)
+    }
+
+    fn track_for(&self, name: &str, lookup_only: bool) -> Result<Topic> {
         let mut view = lock(&self.view);
         if let Some((topic, used)) = view.topics.get_mut(name) {
             *used = Instant::now();
+            topic.set_lookup_only(lookup_only && !topic.may_be_created());
             return Ok(topic.clone());
         }
         let legal = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte));
@@ -137,6 +147,7 @@ impl Cluster {
         }
         let index = view.free_indexes.pop().unwrap_or(view.topics.len());
         let topic = Topic::new(name.into(), self.identity, index, self.grace);
+        topic.set_lookup_only(lookup_only);
         view.has_new_topic = true;
         view.topics.insert(topic.shared_name().clone(), (topic.clone(), Instant::now()));
         Ok(topic)

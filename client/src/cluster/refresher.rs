@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use fencepost_protocol::messages::metadata::{MetadataRequest, MetadataRequestTopic};
+use fencepost_protocol::messages::metadata::MetadataRequest;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::snapshot::Snapshot;
@@ -12,6 +12,7 @@ use super::{Cluster, Round};
 use crate::backoff::Backoff;
 use crate::failures::Activity;
 use crate::network::Network;
+use crate::request::metadata_request;
 use crate::runtime::{alarm, lock};
 use crate::watch;
 
@@ -43,8 +44,14 @@ pub(super) async fn run(network: Arc<Network>, cluster: Arc<Cluster>, publish: w
                 sleep_until(last + pause).await;
             }
         }
-        let (number, request) = begin_round(&network, &cluster);
-        let failure = surveyor.survey(&request).await.map(|snapshot| adopt(&network, &cluster, snapshot)).err();
+        let (number, requests) = begin_round(&network, &cluster);
+        let mut failure = None;
+        for request in &requests {
+            failure = surveyor.survey(request).await.map(|snapshot| adopt(&network, &cluster, snapshot)).err();
+            if failure.is_some() {
+                break;
+            }
+        }
         let was_failing = publish.borrow().failure.is_some();
         match (&failure, was_failing) {
             (Some(error), false) => network.reporter.report(Activity::Discovering, "no broker gives metadata", error),
@@ -74,7 +81,7 @@ async fn brokers_change(network: &Network, cluster: &Cluster, surveyor: &mut Sur
     if !lock(&cluster.view).has_peers {
         return std::future::pending().await;
     }
-    let request = MetadataRequest::default().allow_auto_topic_creation(false);
+    let request = metadata_request(Some(&[]));
     loop {
         let requests_before = network.meters.requests();
         sleep(BROKER_CHECK).await;
@@ -99,15 +106,26 @@ fn adopt(network: &Network, cluster: &Cluster, snapshot: Snapshot) {
     }
 }
 
-/// The round's number and its request.
-fn begin_round(network: &Network, cluster: &Cluster) -> (u64, MetadataRequest) {
+/// The round's number and its requests.
+///
+/// A request may create either all of its topics or none, so those that are to be created get one of their own.
+fn begin_round(network: &Network, cluster: &Cluster) -> (u64, Vec<MetadataRequest>) {
     let mut view = lock(&cluster.view);
     view.started += 1;
     view.has_new_topic = false;
     view.expire_topics(Instant::now(), network.settings.topic_max_idle);
-    let topics = view.topics.keys().map(|name| MetadataRequestTopic::default().name(name.to_string()));
-    let request = MetadataRequest::default()
-        .topics(topics.collect::<Vec<_>>())
-        .allow_auto_topic_creation(network.settings.auto_create_topics);
-    (view.started, request)
+    let mut to_create = Vec::new();
+    let mut to_look_up = Vec::new();
+    for (name, (topic, _)) in &view.topics {
+        let is_wanted = network.settings.auto_create_topics && topic.may_be_created() && topic.check().is_err();
+        if is_wanted { &mut to_create } else { &mut to_look_up }.push(name.to_string());
+    }
+    let mut requests = Vec::new();
+    if !to_look_up.is_empty() || to_create.is_empty() {
+        requests.push(metadata_request(Some(&to_look_up)));
+    }
+    if !to_create.is_empty() {
+        requests.push(metadata_request(Some(&to_create)).allow_auto_topic_creation(true));
+    }
+    (view.started, requests)
 }

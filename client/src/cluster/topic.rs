@@ -1,7 +1,7 @@
 //! A topic's handle, and what is known of its partitions.
 
 use std::fmt;
-use std::sync::atomic::{AtomicI32, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicI32, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -10,6 +10,7 @@ use fencepost_protocol::{ErrorCode, Uuid};
 use snafu::Snafu;
 use tokio::time::Instant;
 
+use super::MISSING_GRACE;
 use crate::error::{Compose, Error, ErrorClass, ErrorKind, Result};
 use crate::runtime::lock;
 
@@ -27,6 +28,8 @@ struct Shared {
     index: usize,
     /// How long brokers may go on calling it missing before they are believed.
     grace: Duration,
+    /// Whether those who hold it only look at it, so that it is not created even under `auto_create_topics`.
+    lookup_only: AtomicBool,
     partition_count: AtomicI32,
     layout: Mutex<Layout>,
 }
@@ -71,7 +74,15 @@ struct Trouble {
 impl Topic {
     pub(super) fn new(name: Arc<str>, owner: u64, index: usize, grace: Duration) -> Self {
         let (partition_count, layout) = (AtomicI32::new(0), Mutex::default());
-        Self(Arc::new(Shared { name, owner, index, grace, partition_count, layout }))
+        Self(Arc::new(Shared {
+            name,
+            owner,
+            index,
+            grace,
+            lookup_only: AtomicBool::new(false),
+            partition_count,
+            layout,
+        }))
     }
 
     /// Its name.
@@ -108,6 +119,21 @@ impl Topic {
         Arc::strong_count(&self.0) > 1
     }
 
+    pub(super) fn set_lookup_only(&self, lookup_only: bool) {
+        self.0.lookup_only.store(lookup_only, Ordering::Relaxed);
+    }
+
+    /// Whether somebody wants it created under `auto_create_topics`. One that has existed and that nobody holds any
+    /// more stays deleted. Ask only the view's own handle.
+    pub(super) fn may_be_created(&self) -> bool {
+        let is_wanted = self.is_held_elsewhere() || self.partition_count() == 0;
+        is_wanted && !self.0.lookup_only.load(Ordering::Relaxed)
+    }
+
+    fn grace(&self) -> Duration {
+        if self.0.lookup_only.load(Ordering::Relaxed) { MISSING_GRACE } else { self.0.grace }
+    }
+
     /// Whether the last reply described it. The error is `Retriable` while another look may still find it.
     pub(crate) fn check(&self) -> Result<()> {
         self.check_layout(&lock(&self.0.layout))
@@ -140,7 +166,7 @@ impl Topic {
             None if layout.leaders.is_empty() => Err(missing().classed(ErrorClass::Retriable)),
             None => Ok(()),
             Some(Trouble { code: ErrorCode::UNKNOWN_TOPIC_OR_PARTITION, first, last }) => {
-                Err(if last - first < self.0.grace { missing().classed(ErrorClass::Retriable) } else { missing() })
+                Err(if last - first < self.grace() { missing().classed(ErrorClass::Retriable) } else { missing() })
             }
             Some(Trouble { code, .. }) => Err(Error::refused(code).during(format!("look up topic {:?}", self.0.name))),
         }
@@ -150,7 +176,7 @@ impl Topic {
     /// created it just before then. Each caller has its own grace, so that a stream of them cannot put off the answer.
     pub(crate) fn doubt(&self, error: Error, since: Instant) -> Error {
         match lock(&self.0.layout).trouble {
-            Some(Trouble { code: ErrorCode::UNKNOWN_TOPIC_OR_PARTITION, last, .. }) if last < since + self.0.grace => {
+            Some(Trouble { code: ErrorCode::UNKNOWN_TOPIC_OR_PARTITION, last, .. }) if last < since + self.grace() => {
                 error.classed(ErrorClass::Retriable)
             }
             _ => error,
@@ -214,7 +240,6 @@ impl fmt::Debug for Topic {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::cluster::MISSING_GRACE;
 
     fn reply(id: u8, node: i32, epoch: i32) -> MetadataResponseTopic {
         let partition = MetadataResponsePartition::default().leader_id(node).leader_epoch(epoch);

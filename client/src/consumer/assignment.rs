@@ -1,7 +1,7 @@
 //! What a consumer reads, and from where.
 
-use super::watermarks::{EARLIEST, LATEST};
 use crate::cluster::Topic;
+use crate::request::{EARLIEST, LATEST};
 
 /// Where reading starts in a partition.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -3,13 +3,12 @@
 use fencepost_protocol::ErrorCode;
 use tokio::time::Instant;
 
-use super::committed;
 use super::handle::Shared;
 use super::problem::Problem;
 use crate::client::Internals;
 use crate::error::{Compose, Error, ErrorClass, Result};
 use crate::failures::Activity;
-use crate::routing::{Call, Route};
+use crate::request::{Call, OffsetCommit, Route, offset_commit};
 use crate::runtime::lock;
 
 /// Who wants a commit.
@@ -26,7 +25,7 @@ impl Shared {
         let losses = lock(&self.state).losses();
         let result = match self.client.runtime().within(call.deadline(), self.committing.lock()).await {
             Some(mut turn) => {
-                call = call.versions(0..=committed::LAST_WITH_NAMES).changes();
+                call = call.changes();
                 self.commit_in_turn(&mut call, &mut turn, losses, cause).await
             }
             None => Err(call.timed_out()),
@@ -50,8 +49,8 @@ impl Shared {
                 return Ok(());
             }
             let member = marks.member.as_ref();
-            let Err(error) = committed::commit(call, group, member, &marks.offsets, cause == Cause::Automatic).await
-            else {
+            let commit = OffsetCommit::new(&marks.offsets).member(member).skip_missing(cause == Cause::Automatic);
+            let Err(error) = offset_commit(call, group, &commit).await else {
                 *committed_revision = marks.revision;
                 lock(&self.state).counts.commit_latency.record(started.elapsed());
                 tracing::debug!(group = group.key(), partitions = marks.offsets.iter().count(), "committed offsets");

@@ -7,10 +7,11 @@ use tokio::time::Instant;
 use super::config::Isolation;
 use super::handle::ConsumerHandle;
 use super::offsets::Offsets;
-use super::watermarks::{LATEST, list_offsets};
+use super::watermarks::list_offsets;
 use crate::client::{Client, Internals};
 use crate::cluster::Topic;
 use crate::error::{ErrorClass, Result};
+use crate::request::LATEST;
 use crate::runtime::lock;
 
 /// The time between two looks at the group's offsets.

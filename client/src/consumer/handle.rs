@@ -19,7 +19,7 @@ use crate::client::{Client, Internals};
 use crate::error::{Compose, Error, Result};
 use crate::group::GroupMember;
 use crate::metrics::ConsumerMetrics;
-use crate::routing::{Call, Coordinator};
+use crate::request::{Call, Coordinator};
 use crate::runtime::lock;
 
 /// Marks, commits, seeks and pauses for a [`Consumer`](super::Consumer), which has all these methods too.

@@ -48,11 +48,11 @@ pub(crate) use handle::Shared;
 pub use offsets::{GroupOffset, Offsets};
 pub use record::{ConsumedRecord, OwnedRecord};
 pub use sift::visible_offsets;
-pub use watermarks::{EARLIEST, LATEST, Watermarks, list_offsets};
+pub use watermarks::{Watermarks, list_offsets};
 
 use crate::client::{Client, Internals};
 use crate::error::{Compose, Error, Result};
-use crate::routing::Call;
+use crate::request::Call;
 use crate::runtime::{bounded, lock};
 use committer::Cause;
 use state::{Handover, Next, State};

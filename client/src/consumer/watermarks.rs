@@ -1,23 +1,13 @@
 //! Where partitions begin and end.
 
-use std::collections::BTreeMap;
-use std::time::Duration;
-
-use fencepost_protocol::ErrorCode;
 use fencepost_protocol::messages::fetch::PartitionData;
-use fencepost_protocol::messages::list_offsets::{ListOffsetsPartition, ListOffsetsRequest, ListOffsetsTopic};
-use tokio::time::Instant;
 
 use super::config::Isolation;
-use super::leader::{Target, attempt};
-use super::problem::Problem;
-use crate::client::{Client, Internals};
+use super::leader::{Target, ask_leader};
+use crate::client::Client;
 use crate::cluster::Topic;
-use crate::error::{Compose, Error, ErrorClass, Result};
-use crate::jobs::side_by_side;
-pub use crate::request::{EARLIEST, LATEST};
-use crate::routing::{Call, Route};
-use crate::runtime::millis;
+use crate::error::{Compose, ErrorClass, ErrorKind, Result};
+use crate::request::{Deadline, EARLIEST, FanOut, LATEST, ListOffsets, left_out, named};
 
 /// The offsets that bound a partition.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,7 +49,7 @@ impl Watermarks {
 impl Client {
     /// Asks a partition's leader where it begins and ends.
     pub async fn watermarks(&self, topic: &str, partition: i32) -> Result<Watermarks> {
-        let deadline = Instant::now() + self.settings().timeout;
+        let deadline = Deadline::of(self);
         let handle = self.topic(topic).await?;
         if partition >= handle.partition_count() {
             self.refresh().await?;
@@ -82,41 +72,28 @@ pub async fn list_offsets(
     client: &Client,
     wanted: &[(&Topic, i32, i64)],
     isolation: Isolation,
-    deadline: Instant,
+    deadline: impl Into<Deadline>,
 ) -> Result<Vec<i64>> {
-    let mut call = Call::new(client).until(deadline);
-    let mut found = vec![None; wanted.len()];
-    loop {
-        let mut failures = Vec::new();
-        let mut by_leader = BTreeMap::<i32, (Vec<usize>, Vec<Target>)>::new();
-        for (index, &(topic, partition, at)) in wanted.iter().enumerate().filter(|(index, _)| found[*index].is_none()) {
-            match topic.leader(partition) {
-                Ok(leader) => {
-                    let (indexes, targets) = by_leader.entry(leader.node).or_default();
-                    indexes.push(index);
-                    targets.push(Target::new(topic, partition, leader, at));
-                }
-                Err(error) => failures.push((index, error)),
+    let deadline = deadline.into();
+    let key = |&(topic, partition, _): &(&Topic, i32, i64)| (topic.name().to_owned(), partition);
+    let request = ListOffsets::each(wanted.iter().map(|one| (key(one), one.2)).collect(), isolation);
+    let fan_out = FanOut::new(client).until(deadline).with_topics(wanted.iter().map(|(topic, ..)| *topic));
+    let mut answers = fan_out.ask(&request, wanted.iter().map(key).collect()).await;
+    let mut offsets = Vec::with_capacity(wanted.len());
+    for partition in wanted.iter().map(key) {
+        let mut error = match answers.remove(&partition).unwrap_or_else(|| Err(left_out())) {
+            Ok(offset) => {
+                offsets.push(offset.unwrap_or(-1));
+                continue;
             }
-        }
-        let asking = by_leader.iter().map(|(node, (_, targets))| look_up(client, *node, targets, isolation)).collect();
-        let Some(replies) = client.runtime().within(deadline, side_by_side(usize::MAX, asking)).await else {
-            return Err(call.timed_out().during("list offsets"));
+            Err(error) => error,
         };
-        let indexes = by_leader.into_values().flat_map(|(indexes, _)| indexes).collect::<Vec<_>>();
-        for (index, answer) in indexes.into_iter().zip(replies.into_iter().flatten()) {
-            match answer {
-                Ok(offset) => found[index] = Some(offset),
-                Err(error) => failures.push((index, error)),
-            }
+        if error.class() == ErrorClass::Retriable && error.kind() != ErrorKind::Timeout {
+            error = deadline.timed_out(Some(error));
         }
-        let gravest = failures.into_iter().min_by_key(|(_, error)| error.class() == ErrorClass::Retriable);
-        let Some((index, error)) = gravest else { return Ok(found.into_iter().flatten().collect()) };
-        let (topic, partition, _) = wanted[index];
-        call.pause(Route::Leader(topic, partition), error).await.map_err(|error| {
-            error.during(format!("list the offsets of partition {partition} of topic {:?}", topic.name()))
-        })?;
+        return Err(error.during(format!("list the offsets of {}", named(&partition))));
     }
+    Ok(offsets)
 }
 
 /// As [`look_up`], but a time after the last record gives the end.
@@ -138,35 +115,7 @@ pub(super) async fn look_up_starts(
 
 /// One attempt at the offsets of targets that one broker leads, in their order.
 async fn look_up(client: &Client, node: i32, targets: &[Target], isolation: Isolation) -> Vec<Result<i64>> {
-    let mut topics = BTreeMap::<_, Vec<_>>::new();
-    for target in targets {
-        let partition = ListOffsetsPartition::default()
-            .partition_index(target.partition)
-            .current_leader_epoch(target.leader.epoch)
-            .timestamp(target.at);
-        topics.entry(target.topic.name()).or_default().push(partition);
-    }
-    let topics = topics.into_iter().map(|(name, all)| ListOffsetsTopic::default().name(name).partitions(all));
-    let request = ListOffsetsRequest::default()
-        .replica_id(-1)
-        .isolation_level(isolation.level())
-        .timeout_ms(millis(client.settings().request_timeout))
-        .topics(topics.collect());
-    // Version 1 has no isolation level.
-    let response = match attempt(client, client.control_links(0), node, &request, 2..=i16::MAX, Duration::ZERO).await {
-        Ok(response) => response,
-        Err(error) => return vec![Err(error); targets.len()],
-    };
-    let answers: BTreeMap<_, _> = response
-        .topics
-        .iter()
-        .flat_map(|topic| topic.partitions.iter().map(|answer| ((topic.name.as_str(), answer.partition_index), answer)))
-        .collect();
-    let offset = |target: &Target| match answers.get(&(target.topic.name(), target.partition)) {
-        None => Err(Problem::LeftOut.into()),
-        Some(answer) if !answer.error.is_ok() => Err(Error::refused(answer.error)),
-        Some(answer) if answer.offset < 0 && target.at < 0 => Err(Error::refused(ErrorCode::OFFSET_NOT_AVAILABLE)),
-        Some(answer) => Ok(answer.offset),
-    };
-    targets.iter().map(offset).collect()
+    let request = ListOffsets::each(targets.iter().map(|target| (target.key(), target.at)).collect(), isolation);
+    let answers = ask_leader(client, node, targets, &request).await.into_iter();
+    answers.map(|answer| answer.map(|offset| offset.unwrap_or(-1))).collect()
 }

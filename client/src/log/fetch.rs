@@ -9,9 +9,9 @@ use fencepost_protocol::records::{Batches, RawBatch, RecordError};
 use snafu::Snafu;
 
 use super::{Log, damaged};
-use crate::consumer::{EARLIEST, Isolation, LATEST, list_offsets};
+use crate::consumer::{Isolation, list_offsets};
 use crate::error::{Compose, Error, ErrorKind, Result};
-use crate::request::{Call, Deadline, Poller, Route};
+use crate::request::{Call, Deadline, EARLIEST, LATEST, Poller, Route};
 
 /// The last version of Fetch that names topics. Later ones know them only by id.
 const LAST_WITH_NAMES: i16 = 12;

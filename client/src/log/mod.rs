@@ -25,7 +25,7 @@ pub use reader::Reader;
 use crate::client::Client;
 use crate::cluster::{Leader, Topic};
 use crate::error::{Compose, Error, ErrorKind, Result};
-use crate::request::{Call, Deadline, Route};
+use crate::request::{Call, Deadline, Route, existing_topic};
 
 /// When a read gives up.
 #[derive(Clone, Copy, Debug)]
@@ -75,7 +75,7 @@ impl Log {
         limit: Limit,
     ) -> Result<Self> {
         let look_up = async {
-            let topic = client.topic(topic).await?;
+            let topic = existing_topic(client, topic).await?;
             // The client's metadata can be minutes older than the topic or the partition.
             if partition >= topic.partition_count() || differ(topic.id(), topic_id) {
                 client.refresh().await?;

@@ -1,4 +1,4 @@
-//! Metadata, as one broker has it now. Nothing here creates a topic, or touches the client's cached view.
+//! Metadata, as one broker has it now. Nothing here creates a topic.
 
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
@@ -10,6 +10,8 @@ use fencepost_protocol::messages::metadata::{
 use snafu::Snafu;
 
 use super::{Call, Route, left_out, unless_refused};
+use crate::client::{Client, Internals};
+use crate::cluster::Topic;
 use crate::error::{Compose, Error, ErrorKind, Result};
 use crate::network::Address;
 
@@ -25,7 +27,7 @@ struct NoTopic {
 /// The live brokers, and these topics or all. Each topic's partitions are in order, and its error is left to read.
 pub async fn metadata(call: &mut Call<'_>, route: Route<'_>, topics: Option<&[String]>) -> Result<MetadataResponse> {
     call.versions = VERSIONS;
-    call.ask_for(route, &request(topics), read).await
+    call.ask_for(route, &metadata_request(topics), read).await
 }
 
 /// One topic's entry of [`metadata`].
@@ -33,10 +35,20 @@ pub async fn topic_metadata(call: &mut Call<'_>, route: Route<'_>, topic: &str) 
     entry(metadata(call, route, Some(&[topic.to_owned()])).await?, topic)
 }
 
+/// As [`Client::topic`], but a missing topic is never created for this handle, now or at a later refresh, even under
+/// `auto_create_topics`.
+pub async fn existing_topic(client: &Client, name: &str) -> Result<Topic> {
+    let topic = client.cluster().track_existing(name)?;
+    if topic.check().is_err() {
+        client.look_up(&topic).await?;
+    }
+    Ok(topic)
+}
+
 /// The bits of the operations that the principal may perform on a topic, if the broker tells. The topic must exist.
 pub async fn authorized_operations(call: &mut Call<'_>, topic: &str) -> Result<Option<i32>> {
     call.versions = 8..=i16::MAX;
-    let request = request(Some(&[topic.to_owned()])).include_topic_authorized_operations(true);
+    let request = metadata_request(Some(&[topic.to_owned()])).include_topic_authorized_operations(true);
     let found = call.ask_for(Route::Any, &request, |response| existing(entry(read(response)?, topic)?)).await?;
     Ok(Some(found.topic_authorized_operations).filter(|bits| *bits != i32::MIN))
 }
@@ -45,7 +57,7 @@ pub async fn authorized_operations(call: &mut Call<'_>, topic: &str) -> Result<O
 pub(super) async fn metadata_at(mut call: Call<'_>, address: &Address, topics: &[String]) -> Result<MetadataResponse> {
     call.versions = VERSIONS;
     let connection = call.connection_to(address.clone()).await?;
-    read(call.send_on(&connection, &request(Some(topics))).await?)
+    read(call.send_on(&connection, &metadata_request(Some(topics))).await?)
 }
 
 /// The live brokers of a reply, by id.
@@ -62,7 +74,8 @@ pub(super) fn existing(topic: MetadataResponseTopic) -> Result<MetadataResponseT
     unless_refused(topic.error, topic)
 }
 
-fn request(topics: Option<&[String]>) -> MetadataRequest {
+/// The request for these topics, or for all.
+pub(crate) fn metadata_request(topics: Option<&[String]>) -> MetadataRequest {
     let topic = |name: &String| MetadataRequestTopic::default().name(name.clone());
     let topics = topics.map(|names| names.iter().map(topic).collect());
     MetadataRequest::default().topics(topics).allow_auto_topic_creation(false)

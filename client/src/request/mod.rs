@@ -31,6 +31,7 @@ mod partition;
 mod poll;
 mod reply;
 mod retries;
+mod rights;
 mod write_txn_markers;
 
 pub use call::Call;
@@ -52,7 +53,8 @@ pub(crate) use find_coordinator::find_coordinator;
 pub use init_producer_id::{init_producer_id, new_producer_id, try_init_producer_id};
 pub use list_offsets::{EARLIEST, LATEST, ListOffsets};
 pub use list_transactions::{ListTransactions, ListedTransaction, Listing, list_transactions};
-pub use metadata::{authorized_operations, metadata, topic_metadata};
+pub(crate) use metadata::metadata_request;
+pub use metadata::{authorized_operations, existing_topic, metadata, topic_metadata};
 pub use offset_commit::{OffsetCommit, offset_commit};
 pub use offset_fetch::{FetchedOffsets, OffsetFetch, committed_offsets, offset_fetch};
 pub use offset_for_leader_epoch::{EpochEnd, OffsetForLeaderEpoch};
@@ -60,11 +62,7 @@ pub use partition::{Partition, by_topic, named, partition_for};
 pub use poll::Poller;
 pub use reply::{left_out, unless_refused};
 pub use retries::Retries;
+pub use rights::{may_use_group, may_use_id};
 pub use write_txn_markers::{Marker, MarkerResult, write_txn_marker};
 
 pub use crate::routing::{Coordinator, Route};
-
-/// A topic's handle.
-pub async fn existing_topic(client: &crate::Client, name: &str) -> crate::Result<crate::Topic> {
-    client.topic(name).await
-}

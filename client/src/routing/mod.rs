@@ -5,7 +5,6 @@ mod coordinator;
 pub use coordinator::Coordinator;
 
 use crate::cluster::Topic;
-pub use crate::request::Call;
 
 /// Which broker a request is for.
 #[derive(Clone, Copy, Debug)]

@@ -1,6 +1,6 @@
 //! What there is to do about a transaction that cannot be committed. Nothing here changes anything.
 
-use fencepost_client::seam::request::{FanOut, ListOffsets, Partition, left_out};
+use fencepost_client::seam::request::{FanOut, ListOffsets, Partition, left_out, may_use_group, may_use_id};
 use fencepost_client::seam::{Compose, Internals};
 use fencepost_client::{Error, ErrorKind, Outcome, Result};
 use snafu::Snafu;
@@ -11,7 +11,6 @@ use super::originals::Survey;
 use super::receipt::Receipt;
 use super::superseded::{KeyCheck, Waits};
 use crate::coordinator::Decision;
-use crate::inquiry::{may_use_group, may_use_id};
 use crate::{Finding, Resolution, TokenPartition, resume};
 
 /// What a salvage finds before it writes.
@@ -71,10 +70,12 @@ impl Salvage {
     pub(crate) async fn check_open(&self) -> Result<()> {
         let checking = async {
             self.inspect(&Absence::default()).await?;
-            let Some(first) = self.token.partitions().first() else { return Ok(()) };
+            if self.token.partitions().is_empty() {
+                return Ok(());
+            }
             may_use_id(&self.client, &self.name()).await?;
-            may_use_group(&self.client, &self.name(), first.topic()).await?;
-            may_use_group(&self.client, &self.mark_group(), first.topic()).await
+            may_use_group(&self.client, &self.name()).await?;
+            may_use_group(&self.client, &self.mark_group()).await
         };
         checking.await.map_err(|error| error.during(self.operation()))
     }

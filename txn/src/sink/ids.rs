@@ -41,7 +41,7 @@ fn run_and_worker(prefix: &str, candidate: &str) -> Option<(u64, u32)> {
 }
 
 pub(super) async fn open_before(client: &Client, prefix: &str, run: u64) -> Result<Vec<String>> {
-    let mut ids = open_transactions(client).await?;
+    let mut ids = open_transactions(client, &format!("{prefix}-")).await?;
     ids.retain(|id| run_of(prefix, id).is_some_and(|theirs| theirs < run));
     ids.sort();
     Ok(ids)

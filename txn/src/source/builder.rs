@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use fencepost_client::seam::request::{may_use_group, may_use_id};
 use fencepost_client::seam::{Compose, Internals, Options, bounded, configure_batching};
 use fencepost_client::{Client, Config, Error, ErrorKind, Result};
 use snafu::Snafu;
@@ -12,7 +13,6 @@ use super::preflight::{self, READ, WRITE};
 use super::store::{Place, PositionStore};
 use super::{Boundary, SourceWriter};
 use crate::TransactionalProducer;
-use crate::inquiry::{may_use_group, may_use_id};
 
 /// The settings of a [`SourceWriter`], from [`SourceWriter::builder`].
 #[derive(Clone, Debug)]
@@ -113,7 +113,7 @@ impl SourceWriterBuilder {
             }
             Place::Group { anchor } => {
                 checks.push(preflight::topic(client, anchor, &[READ]).await);
-                checks.push(may_use_group(client, &self.name, anchor).await);
+                checks.push(may_use_group(client, &self.name).await);
             }
         }
         checks.into_iter().filter_map(Result::err).collect()

@@ -9,12 +9,12 @@
 use std::collections::BTreeMap;
 
 use bytes::BufMut;
+use fencepost_client::seam::request::may_use_id;
 use fencepost_client::seam::{Internals, side_by_side};
 use fencepost_client::{Client, Isolation, Producer, Record, Result};
 
 use super::store::{key, scan};
 use crate::coordinator::fence;
-use crate::inquiry::may_use_id;
 use crate::stored::Format;
 
 /// The offset of the last announcement that a fencing covered, or -1 in an announcement itself.

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use fencepost_client::seam::{Call, Compose, Route};
+use fencepost_client::seam::Compose;
+use fencepost_client::seam::request::{Call, authorized_operations, existing_topic};
 use fencepost_client::{Client, Error, ErrorKind, Result};
-use fencepost_protocol::messages::metadata::{MetadataRequest, MetadataRequestTopic};
 use snafu::Snafu;
 
 use crate::inquiry::{cleanup_policy, lowest_broker_setting};
@@ -27,15 +27,8 @@ enum Problem {
 }
 
 pub(super) async fn topic(client: &Client, name: &str, needed: &[Right]) -> Result<()> {
-    client.topic(name).await?;
-    let request = MetadataRequest::default()
-        .topics(vec![MetadataRequestTopic::default().name(name.to_owned())])
-        .allow_auto_topic_creation(false)
-        .include_topic_authorized_operations(true);
-    let response = Call::new(client).versions(8..=i16::MAX).send(Route::Any, &request).await?;
-    // The lowest number stands for a broker that does not tell.
-    let granted =
-        response.topics.first().map(|topic| topic.topic_authorized_operations).filter(|bits| *bits != i32::MIN);
+    existing_topic(client, name).await?;
+    let granted = authorized_operations(&mut Call::new(client), name).await?;
     match needed.iter().find(|(_, bit)| granted.is_some_and(|granted| granted & bit == 0)) {
         Some((right, _)) => Err(Error::new(ErrorKind::Denied, Problem::TopicRight { topic: name.to_owned(), right })),
         None => Ok(()),

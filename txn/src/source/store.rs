@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use bytes::BufMut;
+use fencepost_client::seam::request::existing_topic;
 use fencepost_client::seam::{Compose, Internals};
 use fencepost_client::{Assignment, Client, Consumer, Error, ErrorKind, Isolation, Offsets, Record, Result};
 use snafu::Snafu;
@@ -76,8 +77,8 @@ impl PositionStore {
                 Ok(positions)
             }
             Place::Group { anchor } => {
-                client.topic(anchor).await?;
-                offset_metadata(client, source, (anchor, 0), true)
+                existing_topic(client, anchor).await?;
+                offset_metadata(client, source, (anchor, 0))
                     .await?
                     .map_or(Ok(Positions::new()), |text| from_text(&text))
             }
@@ -126,6 +127,8 @@ pub(super) async fn scan(
     patience: Duration,
     mut visit: impl FnMut(i64, &str, Option<&[u8]>) -> Result<()>,
 ) -> Result<()> {
+    // The reads below would create a missing topic under `auto_create_topics`.
+    existing_topic(client, topic).await?;
     let end = client.watermarks(topic, 0).await?.high();
     let whole = Assignment::partition(topic, 0).until(end);
     let mut consumer = Consumer::builder(client).isolation(isolation).assign([whole]).await?;

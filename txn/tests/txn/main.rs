@@ -36,6 +36,7 @@ mod offsets;
 mod other_cluster;
 mod proofs;
 mod protocols;
+mod requests;
 mod rights;
 mod stage;
 mod tokens;

@@ -1,6 +1,7 @@
 //! The `fencepost` binary and the admin library, against Apache Kafka. One test binary, so that they share brokers.
 
 mod admin;
+mod admin_doubt;
 mod consume_group;
 mod copy;
 mod embedded;

@@ -14,13 +14,13 @@ use super::offsets::Offsets;
 use super::problem::{check_offset, check_start};
 use super::state::{Handover, NO_EPOCH, Partition, State};
 use super::subscription::Subscription;
-use super::watermarks::{LATEST, list_offsets};
+use super::watermarks::list_offsets;
 use super::{Consumer, committed};
 use crate::client::{Client, Internals};
 use crate::cluster::Topic;
 use crate::error::Result;
 use crate::group::GroupSettings;
-use crate::routing::{Call, Coordinator};
+use crate::request::{Call, Coordinator, LATEST, OffsetFetch, committed_offsets};
 use crate::runtime::bounded;
 
 /// The settings of a [`Consumer`], from [`Consumer::builder`].
@@ -232,12 +232,11 @@ impl ConsumerBuilder {
         group: Option<&Coordinator>,
         deadline: Instant,
     ) -> Result<Vec<(i64, i32)>> {
-        let mut open = BTreeMap::<_, Vec<_>>::new();
-        for wanted in wanted.iter().filter(|wanted| wanted.start.is_none()) {
-            open.entry(wanted.topic.name()).or_default().push(wanted.partition);
-        }
+        let open = wanted.iter().filter(|wanted| wanted.start.is_none());
+        let open: Vec<_> = open.map(|wanted| (wanted.topic.name().to_owned(), wanted.partition)).collect();
+        let fetch = OffsetFetch { partitions: Some(&open), stable: true };
         let committed = match group.filter(|_| !open.is_empty()) {
-            Some(group) => committed::fetch(Call::new(&self.client).until(deadline), group, Some(&open)).await?,
+            Some(group) => committed_offsets(&mut Call::new(&self.client).until(deadline), group, &fetch).await?,
             None => Offsets::new(),
         };
         let mut starts = vec![(0, NO_EPOCH); wanted.len()];

@@ -6,10 +6,10 @@ use super::partition::NO_EPOCH;
 use super::{Order, State};
 use crate::consumer::assignment::Start;
 use crate::consumer::config::OutOfRange;
-use crate::consumer::epochs::EpochEnd;
 use crate::consumer::offsets::GroupOffset;
 use crate::consumer::problem::Problem;
 use crate::error::Result;
+use crate::request::EpochEnd;
 
 impl State {
     /// Sends every partition back to the group's offset, and voids its marks and the batches that the user still has.

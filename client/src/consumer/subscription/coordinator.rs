@@ -14,7 +14,7 @@ use crate::client::{Client, Internals};
 use crate::error::{Compose, Error, ErrorClass, ErrorKind, Result};
 use crate::group::{Answer, Catalog, Question};
 use crate::network::Links;
-use crate::routing::{Call, Coordinator, Route};
+use crate::request::{Call, Coordinator, Route};
 use crate::runtime::lock;
 
 #[derive(Debug, Snafu)]

@@ -5,15 +5,13 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use fencepost_protocol::messages::metadata::MetadataRequest;
-
 use crate::client::{Client, Internals};
 use crate::cluster::Topic;
 use crate::error::{ErrorClass, ErrorKind, Result};
 use crate::failures::Activity;
 use crate::group::{Catalog, Shape};
 use crate::jobs::side_by_side;
-use crate::routing::{Call, Route};
+use crate::request::{Call, Route, metadata};
 use crate::watch;
 
 /// The least time between two listings of all topics.
@@ -43,8 +41,7 @@ impl Interest {
             Self::Names(names) => return Ok(names.clone()),
             Self::Matching(matches) => matches,
         };
-        let request = MetadataRequest::default().topics(None).allow_auto_topic_creation(false);
-        let reply = Call::new(client).versions(4..=i16::MAX).ask(Route::Any, &request, |reply| reply.error).await?;
+        let reply = metadata(&mut Call::new(client), Route::Any, None).await?;
         let names = reply.topics.into_iter().filter(|topic| !topic.is_internal).filter_map(|topic| topic.name);
         Ok(names.filter(|name| matches(name)).collect())
     }

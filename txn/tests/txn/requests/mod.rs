@@ -1,0 +1,18 @@
+//! The request layer: what each answer proves, who confirms a coordinator, and what a call that only looks sends.
+
+mod coordinators;
+mod fencing;
+mod looking;
+mod refusals;
+
+use std::time::Duration;
+
+use fencepost_client::Client;
+use fencepost_mock::Broker;
+
+const TIMEOUT: Duration = Duration::from_secs(12);
+
+/// A client of the embedded broker, with [`TIMEOUT`].
+async fn connect(broker: &Broker) -> Client {
+    Client::builder(broker.bootstrap()).dialer(broker.dialer()).timeout(TIMEOUT).connect().await.unwrap()
+}
