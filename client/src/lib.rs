@@ -52,7 +52,7 @@ pub mod seam {
     pub use crate::client::Internals;
     pub use crate::cluster::Cluster;
     pub use crate::config::configure_batching;
-    pub use crate::consumer::{group_reaches, list_offsets, mark_positions, readable_ends, visible_offsets};
+    pub use crate::consumer::{group_reaches, mark_positions, readable_ends, visible_offsets};
     pub use crate::error::Compose;
     pub use crate::group::is_loss;
     pub use crate::jobs::side_by_side;

@@ -5,8 +5,8 @@ use std::ops::Range;
 use std::time::Duration;
 
 use fencepost::{Client, Consumer, GroupOffset, Isolation, Offsets, Topic, Watermarks};
-use fencepost_client::seam::{Internals, readable_ends};
-use tokio::time::Instant;
+use fencepost_client::seam::readable_ends;
+use fencepost_client::seam::request::Deadline;
 
 use crate::failure::Result;
 use crate::output::{self, text};
@@ -59,7 +59,7 @@ pub(crate) async fn say_what_is_held(consumer: &Consumer) -> Result {
 
 /// The same for a whole group, which may reach its end before this member has any partition.
 pub(crate) async fn say_what_holds_group(client: &Client, group: &str, topic: &Topic) {
-    let deadline = Instant::now() + client.settings().timeout;
+    let deadline = Deadline::of(client);
     let ends = |isolation| readable_ends(client, std::slice::from_ref(topic), isolation, deadline);
     let saying = async {
         let committed = client.committed_offsets(group).await?;

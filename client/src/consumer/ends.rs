@@ -11,7 +11,7 @@ use super::watermarks::list_offsets;
 use crate::client::{Client, Internals};
 use crate::cluster::Topic;
 use crate::error::{ErrorClass, Result};
-use crate::request::LATEST;
+use crate::request::{Deadline, LATEST};
 use crate::runtime::lock;
 
 /// The time between two looks at the group's offsets.
@@ -22,7 +22,7 @@ pub async fn readable_ends(
     client: &Client,
     topics: &[Topic],
     isolation: Isolation,
-    deadline: Instant,
+    deadline: Deadline,
 ) -> Result<Offsets> {
     let mut questions = Vec::new();
     for topic in topics {

@@ -48,7 +48,8 @@ pub(crate) use handle::Shared;
 pub use offsets::{GroupOffset, Offsets};
 pub use record::{ConsumedRecord, OwnedRecord};
 pub use sift::visible_offsets;
-pub use watermarks::{Watermarks, list_offsets};
+pub use watermarks::Watermarks;
+pub(crate) use watermarks::list_offsets;
 
 use crate::client::{Client, Internals};
 use crate::error::{Compose, Error, Result};

@@ -68,13 +68,12 @@ impl Client {
 
 /// The offset for each topic, partition and timestamp, or -1 where no record is that late. No partition may be named
 /// twice. Each leader gets one request, and what fails is tried again until the deadline.
-pub async fn list_offsets(
+pub(crate) async fn list_offsets(
     client: &Client,
     wanted: &[(&Topic, i32, i64)],
     isolation: Isolation,
-    deadline: impl Into<Deadline>,
+    deadline: Deadline,
 ) -> Result<Vec<i64>> {
-    let deadline = deadline.into();
     let key = |&(topic, partition, _): &(&Topic, i32, i64)| (topic.name().to_owned(), partition);
     let request = ListOffsets::each(wanted.iter().map(|one| (key(one), one.2)).collect(), isolation);
     let fan_out = FanOut::new(client).until(deadline).with_topics(wanted.iter().map(|(topic, ..)| *topic));

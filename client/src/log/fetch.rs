@@ -106,8 +106,7 @@ impl Log {
 
     async fn list_offset(&self, timestamp: i64, isolation: Isolation, deadline: Deadline) -> Result<i64> {
         let offsets =
-            list_offsets(&self.client, &[(&self.topic, self.partition, timestamp)], isolation, deadline.instant())
-                .await?;
+            list_offsets(&self.client, &[(&self.topic, self.partition, timestamp)], isolation, deadline).await?;
         self.check_topic_id(self.topic.id())?;
         Ok(offsets[0])
     }

@@ -67,13 +67,13 @@ async fn fence_in_turn(
         coordinator.remember(address);
     }
     let started = Instant::now();
-    // A broker serves one request at a time on a connection, so the ids spread over the client's pool.
     let result = fence_one(client, &coordinator, index).await;
     lock(coordinators).note(node, started, &result);
     result
 }
 
 async fn fence_one(client: &Client, coordinator: &Coordinator, pool_index: usize) -> Result<Identity> {
+    // A broker serves one request at a time on a connection, so the ids spread over the client's pool.
     let mut call = Call::new(client).over(client.control_links(pool_index)).changes();
     let mut result = init_producer_id(&mut call, coordinator, TIMEOUTS[0], None).await;
     for timeout in &TIMEOUTS[1..] {

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use fencepost_client::seam::request::Deadline;
 use fencepost_client::seam::{Compose, Internals, mark_positions, readable_ends};
 use fencepost_client::{
     Batch, Consumer, Error, ErrorClass, ErrorKind, Event, GroupMember, Isolation, Offsets, Outcome, Result,
@@ -66,7 +67,7 @@ impl<'a> Run<'a> {
         // The consumer finds its own ends later, so it never stops short of these.
         let mut ends = Offsets::new();
         if settings.until_end {
-            let deadline = Instant::now() + settings.client.settings().timeout;
+            let deadline = Deadline::of(&settings.client);
             ends = readable_ends(&settings.client, &topics, Isolation::ReadCommitted, deadline).await?;
         }
         // Taking the id first aborts a predecessor's transaction, whose pending offsets would hold the consumer up.

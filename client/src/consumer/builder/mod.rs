@@ -20,7 +20,7 @@ use crate::client::{Client, Internals};
 use crate::cluster::Topic;
 use crate::error::Result;
 use crate::group::GroupSettings;
-use crate::request::{Call, Coordinator, LATEST, OffsetFetch, committed_offsets};
+use crate::request::{Call, Coordinator, Deadline, LATEST, OffsetFetch, committed_offsets};
 use crate::runtime::bounded;
 
 /// The settings of a [`Consumer`], from [`Consumer::builder`].
@@ -167,7 +167,7 @@ impl ConsumerBuilder {
     }
 
     async fn build(self, assignments: Vec<Assignment>) -> Result<Consumer> {
-        let deadline = Instant::now() + self.client.settings().timeout;
+        let deadline = Deadline::of(&self.client);
         let group = self.group.as_deref().map(committed::coordinator).transpose()?;
         assignments
             .iter()
@@ -230,7 +230,7 @@ impl ConsumerBuilder {
         &self,
         wanted: &[Wanted],
         group: Option<&Coordinator>,
-        deadline: Instant,
+        deadline: Deadline,
     ) -> Result<Vec<(i64, i32)>> {
         let open = wanted.iter().filter(|wanted| wanted.start.is_none());
         let open: Vec<_> = open.map(|wanted| (wanted.topic.name().to_owned(), wanted.partition)).collect();
@@ -266,7 +266,7 @@ impl ConsumerBuilder {
     }
 
     /// Each partition's end, or nothing for a consumer that does not stop there.
-    async fn ends(&self, wanted: &[Wanted], deadline: Instant) -> Result<Vec<i64>> {
+    async fn ends(&self, wanted: &[Wanted], deadline: Deadline) -> Result<Vec<i64>> {
         let stopping = if self.until_end { wanted } else { &[] };
         let questions: Vec<_> = stopping.iter().map(|wanted| (&wanted.topic, wanted.partition, LATEST)).collect();
         list_offsets(&self.client, &questions, self.config.isolation, deadline).await

@@ -3,15 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::time::Instant;
-
 use super::{ConsumerBuilder, check_start};
-use crate::client::Internals;
 use crate::consumer::problem::Problem;
 use crate::consumer::subscription::{Interest, Subscription};
 use crate::consumer::{Consumer, committed, readable_ends};
 use crate::error::{Compose, Error, Result};
 use crate::group::{Assignor, GroupProtocol};
+use crate::request::Deadline;
 use crate::runtime::bounded;
 
 impl ConsumerBuilder {
@@ -94,7 +92,7 @@ impl ConsumerBuilder {
     }
 
     async fn join(self, interest: Interest) -> Result<Consumer> {
-        let deadline = Instant::now() + self.client.settings().timeout;
+        let deadline = Deadline::of(&self.client);
         let group = self.group.clone().ok_or_else(|| Error::from(Problem::NoGroup).during("subscribe"))?;
         let coordinator = committed::coordinator(&group)?;
         self.membership.check()?;

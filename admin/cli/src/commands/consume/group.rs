@@ -5,8 +5,9 @@ use std::pin::pin;
 use std::time::Duration;
 
 use fencepost::{Batch, Client, Consumer, ConsumerBuilder, Isolation, Offsets, Topic};
-use fencepost_client::seam::{Internals, group_reaches, mark_positions, readable_ends};
-use tokio::time::{Instant, MissedTickBehavior, interval, sleep};
+use fencepost_client::seam::request::Deadline;
+use fencepost_client::seam::{group_reaches, mark_positions, readable_ends};
+use tokio::time::{MissedTickBehavior, interval, sleep};
 
 use super::{Consume, print};
 use crate::context::Context;
@@ -31,7 +32,7 @@ impl Consume {
         let mut ends = Offsets::new();
         if self.until_end {
             // The consumer finds its own ends later, so it never stops short of these.
-            let deadline = Instant::now() + client.settings().timeout;
+            let deadline = Deadline::of(client);
             ends =
                 readable_ends(client, std::slice::from_ref(&topic), self.isolation(&context.config), deadline).await?;
             builder = builder.auto_commit_interval(PACE);
