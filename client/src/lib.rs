@@ -61,7 +61,6 @@ pub mod seam {
         Admit, Engine, Errand, Identity, Inlet, Joining, Meter, Options, PartitionKey, Renew, Report, Session,
         StoredRecord, Written, is_usable,
     };
-    pub use crate::request::{Call, Coordinator, EARLIEST, LATEST, Route};
     pub use crate::runtime::{Runtime, WallClock, bounded, lock, millis};
     pub use crate::security::parsers;
     pub use crate::settings::Settings;

@@ -5,7 +5,8 @@ use std::sync::atomic::{AtomicI64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use fencepost_client::seam::{Call, Connection, Coordinator, Route};
+use fencepost_client::seam::Connection;
+use fencepost_client::seam::request::{Call, Coordinator, Route};
 use fencepost_client::{Client, Consumer, OutOfRange, Producer, Record, Start};
 use fencepost_harness::{Cluster, Flavor, Proxy, Reply, Stub, eventually, patiently, unique};
 use fencepost_protocol::ApiKey;
