@@ -132,12 +132,13 @@ async fn await_leaderless(run: &Run, stranded: &[(&str, i32)]) {
     }
 }
 
-/// Gives the stranded partitions their other replicas back.
+/// Gives the stranded partitions their other replicas back, and their topics the usual minimum.
 async fn replicate(run: &Run, leader: i32, stranded: &[(&str, i32)]) {
     let mut nodes: Vec<_> = run.cluster.node_ids().collect();
     nodes.rotate_left(leader as usize - 1);
     for &(topic, partition) in stranded {
         run.cluster.move_replicas(topic, partition, &nodes).await;
+        run.cluster.configure_topic(topic, "min.insync.replicas", 2).await;
     }
 }
 

@@ -23,8 +23,14 @@ impl Cluster {
     }
 
     /// Moves a partition to these nodes, with the first as its leader. It works on the internal topics too.
+    ///
+    /// Moving it to a single node also lowers the topic's `min.insync.replicas` to 1.
     pub async fn move_replicas(&self, topic: &str, partition: i32, nodes: &[i32]) {
         self.assert_private();
+        // With a higher minimum, Kafka 4.4.0 never gives the partition its leader back after that node is killed.
+        if nodes.len() == 1 {
+            self.configure_topic(topic, "min.insync.replicas", 1).await;
+        }
         self.admin("move-replicas", |command| {
             nodes.iter().fold(command.with(topic).with(partition).with(nodes.len()), |command, node| command.with(node))
         })
