@@ -93,7 +93,7 @@ pub(crate) async fn find_loss(
     }
 
     let reelected = Token(Arc::new(Contents { partitions: reelected, ..Contents::clone(&token.0) }));
-    let findings = examine(client, &reelected, Patience::OnePass, deadline.capped(LEADER_WAIT).instant()).await;
+    let findings = examine(client, &reelected, Patience::OnePass, deadline.capped(LEADER_WAIT)).await;
     let truncated = findings.into_iter().find(|found| found.finding() == Finding::Truncated)?;
     let missing = truncated.missing_records();
     Some(lost(Loss::Truncated { topic: truncated.topic, partition: truncated.partition, missing }))

@@ -14,9 +14,6 @@ pub struct PartitionFinding {
     pub(crate) partition: i32,
     pub(crate) finding: Finding,
     pub(crate) missing_records: u64,
-    /// The topic was deleted, whether or not another has its name now. The finding is then `Gone`.
-    #[allow(dead_code)]
-    pub(crate) topic_is_gone: bool,
     pub(crate) error: Option<Error>,
 }
 
@@ -44,23 +41,11 @@ pub enum Finding {
 
 impl PartitionFinding {
     pub(crate) fn new(written: &TokenPartition, finding: Finding) -> Self {
-        Self {
-            topic: written.topic.clone(),
-            partition: written.partition,
-            finding,
-            missing_records: 0,
-            topic_is_gone: false,
-            error: None,
-        }
+        Self { topic: written.topic.clone(), partition: written.partition, finding, missing_records: 0, error: None }
     }
 
     pub(super) fn of_deleted_topic(written: &TokenPartition, error: Error) -> Self {
-        Self {
-            missing_records: written.records,
-            topic_is_gone: true,
-            error: Some(error),
-            ..Self::new(written, Finding::Gone)
-        }
+        Self { missing_records: written.records, error: Some(error), ..Self::new(written, Finding::Gone) }
     }
 
     /// The topic's name.

@@ -10,7 +10,6 @@ use fencepost_client::seam::log::{LeaderCheck, Limit, Log};
 use fencepost_client::seam::request::{Deadline, Poller};
 use fencepost_client::seam::{Identity, side_by_side};
 use fencepost_client::{Client, Error, ErrorClass, ErrorKind, Result};
-use tokio::time::Instant;
 
 pub use self::finding::{Finding, PartitionFinding};
 use self::partition::PartitionProof;
@@ -20,16 +19,12 @@ use crate::{Token, TokenPartition};
 const WIDTH: usize = 16;
 /// How long a partition that gives no answer holds up the others in the first round. It doubles with each failure.
 const FIRST_STALL: Duration = Duration::from_secs(2);
-/// How long to look for markers that may never come, where an answer without them is still true.
-pub(crate) const COURTESY: Duration = Duration::from_secs(2);
 
 /// How long to wait for markers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Patience {
     /// Not at all: each log is taken as it is now.
     OnePass,
-    /// Up to [`COURTESY`], for markers that may be on their way.
-    Brief,
     /// Until the markers come, or the deadline does.
     ForMarkers,
 }
@@ -39,23 +34,16 @@ pub(crate) async fn examine(
     client: &Client,
     token: &Token,
     patience: Patience,
-    deadline: Instant,
+    deadline: Deadline,
 ) -> Vec<PartitionFinding> {
-    let deadline = Deadline::from(deadline);
     let leaders = LeaderCheck::new(client, token.partitions().iter().map(TokenPartition::topic));
     let examiner = |written| Examiner::new(client, &leaders, token.0.identity, written);
     let mut examiners: Vec<_> = token.partitions().iter().map(examiner).collect();
     let mut poller = Poller::new(client, deadline);
-    let mut courtesy = None;
-    let mut awaits_markers = true;
+    let awaits_markers = patience == Patience::ForMarkers;
     loop {
         let unsettled = examiners.iter_mut().filter(|examiner| examiner.is_unsettled(awaits_markers));
         side_by_side(WIDTH, unsettled.map(|examiner| examiner.look(deadline)).collect()).await;
-        awaits_markers = match patience {
-            Patience::OnePass => false,
-            Patience::Brief => !courtesy.get_or_insert_with(|| Deadline::after(COURTESY)).has_passed(),
-            Patience::ForMarkers => true,
-        };
         let is_settled = !examiners.iter().any(|examiner| examiner.is_unsettled(awaits_markers));
         if is_settled || !poller.wait().await {
             return examiners.into_iter().map(|examiner| examiner.found).collect();

@@ -54,10 +54,10 @@ impl Outage {
     }
 
     /// Runs `ending` while the node is down, and returns when the node is back and the marker is certainly lost.
-    async fn around<T>(&self, stage: &Stage<'_>, state: &str, ending: impl Future<Output = T>) -> T {
+    async fn around<T>(&self, stage: &Stage<'_>, state: &str, ending: impl AsyncFnOnce() -> T) -> T {
         self.steps.wait().await;
         self.steps.wait().await;
-        let ended = ending.await;
+        let ended = ending().await;
         stage.reach(state).await;
         self.steps.wait().await;
         self.steps.wait().await;
@@ -109,7 +109,7 @@ async fn a_later_abort_does_not_destroy_committed_records(outage: &Outage) {
     let stage = outage.stage().await;
     let producer = stage.producer().await;
     let txn = stage.open(&producer, &["a0", "a1"]).await;
-    outage.around(&stage, "CompleteCommit", txn.commit()).await.unwrap();
+    outage.around(&stage, "CompleteCommit", async || txn.commit().await).await.unwrap();
     write_and_abort(&stage, &producer).await;
     assert_eq!(stage.committed().await, ["a0", "a1"]);
     stage.commit(&producer, &["b0"]).await;
@@ -121,7 +121,7 @@ async fn a_retry_does_not_publish_aborted_records(outage: &Outage) {
     deny_markers(&stage);
     let producer = stage.producer().await;
     let txn = stage.open(&producer, &["a0", "a1"]).await;
-    outage.around(&stage, "CompleteAbort", txn.abort()).await.unwrap();
+    outage.around(&stage, "CompleteAbort", async || txn.abort().await).await.unwrap();
     stage.commit(&producer, &["a0", "a1"]).await;
     assert_eq!(stage.committed().await, ["a0", "a1"]);
 }
@@ -130,7 +130,7 @@ async fn other_partitions_take_writes_during_the_outage(outage: &Outage) {
     let stage = outage.stage().await;
     let producer = stage.producer().await;
     let txn = stage.open(&producer, &["a0", "a1"]).await;
-    let two_transactions = async {
+    let two_transactions = async || {
         txn.commit().await.unwrap();
         let txn = producer.begin().await.unwrap();
         txn.send(&stage.topic, Record::new("aborted").partition(1)).await.unwrap().await.unwrap();
@@ -147,7 +147,7 @@ async fn without_the_right_to_write_a_commit_marker_the_write_is_refused(outage:
     let producer = stage.producer().await;
     let prepared = stage.prepare(&producer, &["a0", "a1"]).await;
     let token = prepared.token().clone();
-    outage.around(&stage, "CompleteCommit", prepared.commit()).await.unwrap();
+    outage.around(&stage, "CompleteCommit", async || prepared.commit().await).await.unwrap();
     is_held(producer.wait_for_markers().await);
     is_held(stage.begin(&producer, &["refused"]).await.commit().await);
 
@@ -161,7 +161,7 @@ async fn a_writer_that_cannot_read_sees_a_lost_commit_marker_in_the_stable_offse
     let stage = outage.write_only_stage().await;
     let producer = stage.producer().await;
     let txn = stage.open(&producer, &["a0", "a1"]).await;
-    outage.around(&stage, "CompleteCommit", txn.commit()).await.unwrap();
+    outage.around(&stage, "CompleteCommit", async || txn.commit().await).await.unwrap();
     is_held(stage.begin(&producer, &["refused"]).await.commit().await);
     assert_eq!(stage.visible().await, ["a1"]);
 }
@@ -170,7 +170,7 @@ async fn a_writer_that_cannot_read_has_a_lost_abort_marker_written(outage: &Outa
     let stage = outage.write_only_stage().await;
     let producer = stage.producer().await;
     let txn = stage.open(&producer, &["a0", "a1"]).await;
-    outage.around(&stage, "CompleteAbort", txn.abort()).await.unwrap();
+    outage.around(&stage, "CompleteAbort", async || txn.abort().await).await.unwrap();
     stage.commit(&producer, &["a0", "a1"]).await;
     assert_eq!(stage.committed().await, ["a0", "a1"]);
 }
@@ -185,7 +185,7 @@ async fn another_writers_open_transaction_is_no_reason_to_refuse(outage: &Outage
     stage.commit(&producer, &["a"]).await;
     stage.commit(&producer, &["b"]).await;
     producer.wait_for_markers().await.unwrap();
-    outage.around(&stage, "CompleteCommit", async {}).await;
+    outage.around(&stage, "CompleteCommit", async || ()).await;
     stage.commit(&producer, &["c"]).await;
     producer.wait_for_markers().await.unwrap();
     stage.commit(&stage.producer().await, &["d"]).await;
@@ -196,7 +196,7 @@ async fn another_writers_open_transaction_is_no_reason_to_refuse(outage: &Outage
 async fn a_restarted_producer_proves_the_decision_or_refuses(outage: &Outage) {
     let stage = outage.stage().await;
     let txn = stage.open(&stage.producer().await, &["a0", "a1"]).await;
-    outage.around(&stage, "CompleteCommit", txn.commit()).await.unwrap();
+    outage.around(&stage, "CompleteCommit", async || txn.commit().await).await.unwrap();
     let restarted = stage.producer().await;
     if stage.is_v2() {
         write_and_abort(&stage, &restarted).await;
@@ -213,7 +213,7 @@ async fn an_older_lost_marker_is_not_given_the_last_decision(outage: &Outage) {
     let stage = outage.stage().await;
     let producer = stage.producer().await;
     let txn = stage.open(&producer, &["a0", "a1"]).await;
-    let two_transactions = async {
+    let two_transactions = async || {
         txn.commit().await.unwrap();
         let txn = producer.begin().await.unwrap();
         txn.send(&stage.topic, Record::new("aborted").partition(1)).await.unwrap().await.unwrap();
@@ -230,7 +230,7 @@ async fn an_older_lost_marker_is_not_given_the_last_decision(outage: &Outage) {
 async fn a_successor_finishes_the_abort_that_its_init_began(outage: &Outage) {
     let stage = outage.write_only_stage().await;
     let _crashed = stage.prepare(&stage.successor().await, &["a0", "a1"]).await;
-    let successor = outage.around(&stage, "Empty", stage.producer()).await;
+    let successor = outage.around(&stage, "Empty", async || stage.producer().await).await;
     stage.commit(&successor, &["a0", "a1"]).await;
     assert_eq!(stage.committed().await, ["a0", "a1"]);
 }
@@ -238,7 +238,7 @@ async fn a_successor_finishes_the_abort_that_its_init_began(outage: &Outage) {
 async fn a_restarted_writer_that_cannot_read_refuses_what_nobody_else_holds_open(outage: &Outage) {
     let stage = outage.write_only_stage().await;
     let txn = stage.open(&stage.producer().await, &["a0", "a1"]).await;
-    outage.around(&stage, "CompleteCommit", txn.commit()).await.unwrap();
+    outage.around(&stage, "CompleteCommit", async || txn.commit().await).await.unwrap();
     let impatient = Client::builder(stage.proxy.bootstrap()).timeout(SHORT * 2).build_lazy().unwrap();
     let restarted = TransactionalProducer::builder(&impatient, &stage.id).init().await.unwrap();
     let error = stage.begin(&restarted, &["refused"]).await.commit().await.unwrap_err();
@@ -253,7 +253,7 @@ async fn a_restarted_writer_that_cannot_read_refuses_what_nobody_else_holds_open
 async fn a_token_finishes_its_commit_after_the_id_has_moved_on(outage: &Outage) {
     let stage = outage.stage().await;
     let token = stage.token(&["a0", "a1"]).await;
-    let committing = async {
+    let committing = async || {
         stage.resume(&token).timeout(SHORT).commit().await.unwrap();
         let error = stage.resume(&token).timeout(SHORT).wait_for_markers().await.unwrap_err();
         assert_eq!(Resolution::from_error(&error).unwrap().held_partitions()[0].partition(), 0);
@@ -271,7 +271,7 @@ async fn an_abort_by_id_frees_the_readers(outage: &Outage) {
     let stage = outage.stage().await;
     let token = stage.token(&["a0", "a1"]).await;
     let by_id = resume_by_id(&stage.other, &stage.id, token.producer_id(), token.producer_epoch());
-    outage.around(&stage, "CompleteAbort", by_id.abort()).await.unwrap();
+    outage.around(&stage, "CompleteAbort", async || by_id.abort().await).await.unwrap();
     by_id.wait_for_markers().await.unwrap();
     stage.cluster.write(&stage.topic, ["later"]).await;
     assert_eq!(stage.committed().await, ["later"]);
@@ -283,7 +283,7 @@ async fn a_later_abort_does_not_destroy_committed_offsets(outage: &Outage) {
     let txn = stage.begin(&producer, &["a"]).await;
     stage.send_offset(&txn, 5);
     let prepared = txn.prepare().await.unwrap();
-    outage.around(&stage, "CompleteCommit", prepared.commit()).await.unwrap();
+    outage.around(&stage, "CompleteCommit", async || prepared.commit().await).await.unwrap();
     let txn = producer.begin().await.unwrap();
     stage.send_offset(&txn, 9);
     txn.prepare().await.unwrap().abort().await.unwrap();
@@ -297,7 +297,7 @@ async fn a_later_commit_does_not_publish_aborted_offsets(outage: &Outage) {
     let txn = stage.begin(&producer, &["x"]).await;
     stage.send_offset(&txn, 5);
     let prepared = txn.prepare().await.unwrap();
-    outage.around(&stage, "CompleteAbort", prepared.abort()).await.unwrap();
+    outage.around(&stage, "CompleteAbort", async || prepared.abort().await).await.unwrap();
     eventually("a commit of the other partition's offset", || async {
         let txn = producer.begin().await.unwrap();
         let mut offsets = Offsets::new();
@@ -319,7 +319,7 @@ async fn a_source_writer_does_not_write_over_its_predecessors_records(outage: &O
     writer.set_position("file", "1");
     let stored = || async { stage.cluster.batches(&stage.topic, 0).await.len() == 1 };
     eventually("the record to be stored", stored).await;
-    outage.around(&stage, "CompleteCommit", writer.commit()).await.unwrap();
+    outage.around(&stage, "CompleteCommit", async || writer.commit().await).await.unwrap();
     drop(writer);
     match builder.start().await {
         Ok(restarted) => {
