@@ -89,6 +89,9 @@ fn judge(world: &World) -> (Vec<String>, Summary) {
     let mut hasher = DefaultHasher::new();
     batches.iter().flatten().for_each(|batch| batch.as_bytes().hash(&mut hasher));
     let logs: Vec<_> = batches.into_iter().map(PartitionLog::new).collect();
+    for (partition, log) in logs.iter().enumerate() {
+        tracing::info!("partition {partition} holds\n{log}");
+    }
     let history = world.history();
     let mut problems = history.check(&logs);
 

@@ -200,7 +200,7 @@ fn check_unit(written: &Written, found: &Found) -> Option<String> {
         Claim::Whole => !is_committed || found.is_incomplete,
         Claim::NotCommitted => found.committed_originals > 0 || (!written.may_salvage && !found.visible.is_empty()),
         Claim::Salvaged => !is_whole,
-        Claim::Torn => found.excused.is_empty(),
+        Claim::Torn => found.excused.is_empty() && !written.has_expired,
     };
     let (claim, _) = written.claims.iter().find(is_false)?;
     Some(format!(

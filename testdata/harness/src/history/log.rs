@@ -1,6 +1,7 @@
 //! A partition's records and what became of each, worked out from its raw batches.
 
 use std::collections::BTreeMap;
+use std::fmt;
 
 use fencepost_protocol::records::{Compression, Decompressor, RawBatch};
 
@@ -91,6 +92,19 @@ impl PartitionLog {
 
     pub(super) fn visible(&self) -> impl Iterator<Item = &str> {
         self.records.iter().filter(|record| record.fate == Fate::Committed).map(|record| record.value.as_str())
+    }
+}
+
+/// One line for each record.
+impl fmt::Display for PartitionLog {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for Stored { offset, key, value, producer_id, producer_epoch, fate, marker_offset } in &self.records {
+            writeln!(
+                f,
+                "{offset}: {value} key={key:?} by {producer_id}:{producer_epoch} {fate:?} at {marker_offset:?}"
+            )?;
+        }
+        Ok(())
     }
 }
 

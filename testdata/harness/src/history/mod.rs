@@ -65,6 +65,8 @@ struct Written {
     writer: Option<i64>,
     /// The records that an unclean election took.
     truncated: BTreeSet<u32>,
+    /// Retention took some of its records, which the checker is still shown.
+    has_expired: bool,
     /// The partitions in which an unclean election took its marker.
     reopened: BTreeSet<usize>,
 }
@@ -141,6 +143,15 @@ impl History {
             }
             if record.marker_offset.is_some_and(|marker| marker >= end) {
                 self.units[unit].reopened.insert(partition);
+            }
+        }
+    }
+
+    /// Retention has taken the records of this log. Their units may be called torn from now on.
+    pub fn expire(&mut self, log: &PartitionLog) {
+        for record in &log.records {
+            if let Some(Name::Unit(unit, _)) = parse(&record.value) {
+                self.units[unit].has_expired = true;
             }
         }
     }

@@ -154,6 +154,7 @@ async fn delete_old_records(world: &World) -> bool {
     let Some(start) = batches.last().map(|batch| batch.last_offset() + 1) else { return false };
     tracing::info!(partition, start, "retention");
     world.broker.expire_records(TOPIC, partition, start).expect("an offset of the log");
+    world.history().expire(&PartitionLog::new(batches.clone()));
     world.archive(partition, batches);
     true
 }
