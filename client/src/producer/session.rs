@@ -88,6 +88,8 @@ pub struct Report {
     pub failure: Option<Error>,
     /// What last stood in the way of a batch.
     pub obstacle: Option<Error>,
+    /// When the first batch was sent. It may have been in the log ever since, however late its answer came.
+    pub first_sent_at: Option<Instant>,
     /// When the first batch was acknowledged.
     pub first_stored_at: Option<Instant>,
     /// Whether a batch was sent, so that the coordinator may know of the transaction.

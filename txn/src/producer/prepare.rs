@@ -17,7 +17,7 @@ use crate::outcome::{Claim, Facts, Wait, find_loss, prove};
 use crate::token::Contents;
 use crate::{Evidence, Finding, PartitionFinding, Protocol, Resolution, Token, TokenPartition};
 
-/// A transaction whose records were all stored within its commit, and within this time, is not checked for losses.
+/// A transaction whose records were all stored within its commit, and sent within this time, is not checked for losses.
 const MOMENTS_AGO: Duration = Duration::from_millis(250);
 
 /// What a transaction is being stored for.
@@ -109,7 +109,8 @@ impl Driver {
         }
 
         // The checks cost a round trip, which a transaction that has hardly existed is spared.
-        let has_lasted = report.first_stored_at.is_some_and(|at| at < called_at || at.elapsed() > MOMENTS_AGO);
+        let has_lasted = report.first_stored_at.is_some_and(|at| at < called_at)
+            || report.first_sent_at.is_some_and(|at| at.elapsed() > MOMENTS_AGO);
         let may_be_split = self.epoch.protocol == Protocol::V1 && (has_lasted || self.gate.additions() > 1);
         let leader_epochs = self.gate.ledger().leader_epochs();
         let token = &stored.token;

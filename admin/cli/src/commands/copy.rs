@@ -61,7 +61,7 @@ impl CopyTopic {
         let stop = async {
             tokio::select! {
                 _ = stopping.during(pending::<()>()) => {}
-                () = identity.replaced() => {}
+                () = identity.gone() => {}
             }
         };
         let copying = async {

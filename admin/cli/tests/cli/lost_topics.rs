@@ -1,5 +1,7 @@
 //! A topic that is replaced, or loses records, under a command that writes to it in several transactions.
 
+use std::time::Duration;
+
 use fencepost_harness::{Cluster, Flavor, Proxy, eventually, on_every_broker, unique};
 use fencepost_protocol::messages::end_txn::EndTxnRequest;
 use fencepost_protocol::messages::produce::ProduceRequest;
@@ -11,6 +13,11 @@ const LINES: [&str; 6] = ["a", "b", "c", "d", "e", "f"];
 async fn replace(cluster: &Cluster, topic: &str) {
     cluster.delete_topic(topic).await;
     cluster.topic_with(1).name(topic).create().await;
+}
+
+/// It takes long enough for a commit to look at the log, which one that follows its first write at once does not.
+async fn delete_first_record(cluster: &Cluster, topic: &str) {
+    tokio::join!(cluster.delete_records(topic, 0, 1), tokio::time::sleep(Duration::from_millis(300)));
 }
 
 /// A load of [`LINES`] in three parts.
@@ -55,7 +62,7 @@ on_every_broker! {
         let writes = proxy.on::<ProduceRequest>().once().hold_reply();
         let child = command(&proxy.bootstrap(), &load.arguments()).spawn().unwrap();
         let write = writes.held().await;
-        cluster.delete_records(&load.topic, 0, 1).await;
+        delete_first_record(cluster, &load.topic).await;
         write.release();
 
         assert_eq!(finish(child).await.exits(1).json()["lines"], 0);
@@ -86,7 +93,7 @@ on_every_broker! {
         let copy = ["copy", &from, &to, "--group", &group, "--transactional-id", &group, "--until-end", "--json"];
         let child = command(&proxy.bootstrap(), &copy).spawn().unwrap();
         let write = writes.held().await;
-        cluster.delete_records(&to, 0, 1).await;
+        delete_first_record(cluster, &to).await;
         write.release();
 
         assert_eq!(finish(child).await.exits(0).json()["aborts"], 1);

@@ -94,6 +94,7 @@ impl Sender {
         let pending = connection.enqueue(&request, version, hold, ticket);
         lock(&self.intake.counts).in_flight += attempts.len() as u64;
         self.report.touched = true;
+        self.report.first_sent_at.get_or_insert(now);
         let address = connection.address().clone();
         *self.unanswered.entry(address.clone()).or_default() += 1;
         self.jobs.push(async { Event::Produced(Produced { address, attempts, response: pending.await }) });
