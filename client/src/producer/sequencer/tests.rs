@@ -238,3 +238,31 @@ fn a_refused_resend_is_unknown_and_never_renumbered() {
     assert_eq!(world.log.records, [0, 1, 2]);
     assert_eq!(world.fates.into_values().collect::<Vec<_>>(), [Fate::Stored, Fate::Unknown, Fate::Stored]);
 }
+
+#[test]
+fn old_batches_in_doubt_wait_for_one_search_of_the_log() {
+    let now = Instant::now();
+    let batch = |number| Records { numbers: vec![number], deadline: now + Duration::from_secs(60) };
+    let at = |offset| Stored { offset: Some(offset), log_append_time: None };
+    let timeout = Error::refused(ErrorCode::REQUEST_TIMED_OUT);
+    let mut sequencer = Sequencer::new(false);
+    sequencer.restart(Identity { id: 1, epoch: 0 });
+    (0..3).for_each(|number| sequencer.push_back(batch(number)));
+    let send = |sequencer: &mut Sequencer<Records>| sequencer.next(now).unwrap().2;
+
+    let first = send(&mut sequencer);
+    sequencer.answered(first, Answer::Stored(at(40)), now);
+    assert!(matches!(sequencer.settle(now, false), Some(Verdict::Stored(..))));
+    for attempt in [send(&mut sequencer), send(&mut sequencer)] {
+        assert!(sequencer.start_search().is_none());
+        sequencer.distrust_if_older(1);
+        sequencer.answered(attempt, Answer::Retry { error: timeout.clone(), maybe_applied: true }, now);
+    }
+    let search = sequencer.start_search().unwrap();
+    assert_eq!((&search.sequences[..], search.from), (&[1, 2][..], 41));
+    assert!(!sequencer.has_next(now));
+
+    sequencer.searched(&search, &Found { stored: [(1, at(45))].into(), doubt: Some(timeout) });
+    assert!(matches!(sequencer.settle(now, false), Some(Verdict::Stored(_, stored)) if stored == at(45)));
+    assert!(matches!(sequencer.settle(now, false), Some(Verdict::Failed { maybe_applied: true, .. })));
+}
