@@ -2,7 +2,7 @@
 
 use fencepost_client::{Client, Error, ErrorClass, Outcome, Result};
 use fencepost_harness::history::{Claim, Unit};
-use fencepost_txn::{OnSuperseded, Salvaged, Token, resume, salvage};
+use fencepost_txn::{Salvaged, Token, resume, salvage};
 
 use crate::world::World;
 
@@ -15,10 +15,8 @@ pub(super) async fn use_token(world: &World, client: &Client, (unit, token): (Un
         5 => world.or_cancel("status", 1, resumed.status()).await,
         _ => {
             world.history().may_salvage(unit);
-            // The writers' records all have one key, so most of them are superseded.
-            let policy = if world.one_in(4) { OnSuperseded::Refuse } else { OnSuperseded::Publish };
             // A salvage is many calls, and pauses for its rivals.
-            match world.or_cancel("a salvage", 300, salvage(client, &token).on_superseded(policy)).await {
+            match world.or_cancel("a salvage", 300, salvage(client, &token)).await {
                 Some(Ok(Salvaged::Committed)) => {
                     world.history().claim(unit, Claim::Committed, "salvage found it committed")
                 }
