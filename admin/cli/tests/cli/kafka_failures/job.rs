@@ -177,6 +177,7 @@ impl<'a> Job<'a> {
 
     /// Lets the running program work through the rest of its input, or fail.
     pub(super) async fn end(&mut self) -> Ran {
+        println!("waiting for {} to end", self.name);
         self.commits.remove();
         self.feed(self.size.total()).await;
         let mut process = self.process.take().unwrap();
@@ -248,6 +249,18 @@ impl<'a> Job<'a> {
         let mut coordinator = Wire::to_group_coordinator(&self.cluster.address(1).to_string(), &self.name).await;
         let answer = coordinator.call(5, &request).await;
         answer.topics.iter().flat_map(|topic| &topic.partitions).map(|partition| partition.committed_offset).sum()
+    }
+}
+
+impl Drop for Job<'_> {
+    /// Shows what a program was doing when the test failed.
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            let asked = self.proxy.requests();
+            let last = asked.iter().skip(asked.len().saturating_sub(12));
+            let last: Vec<_> = last.map(|request| format!("{} to {}", request.header.api_key, request.node)).collect();
+            println!("{:?} last sent {last:?}", self.arguments);
+        }
     }
 }
 
