@@ -12,7 +12,7 @@ use fencepost_client::seam::repeatable;
 use tokio::io::{AsyncRead, AsyncWrite, DuplexStream, ReadBuf};
 use tokio::time::{Instant, timeout};
 
-use crate::world::{TIMEOUT, World};
+use crate::world::{FIRST_PORT, TIMEOUT, World};
 
 /// Client ids, by which rights and quotas are given.
 pub(crate) const PROCESS: &str = "process";
@@ -27,6 +27,15 @@ pub(crate) fn client(world: &World) -> (Client, Arc<AtomicBool>) {
 }
 
 pub(crate) fn named(world: &World, client_id: &str) -> (Client, Arc<AtomicBool>) {
+    build(world, client_id, None)
+}
+
+/// A client on the far side of a network partition, which reaches one node and no other.
+pub(crate) fn confined(world: &World, client_id: &str, node: i32) -> Client {
+    build(world, client_id, Some(FIRST_PORT + node as u16 - 1)).0
+}
+
+fn build(world: &World, client_id: &str, only_port: Option<u16>) -> (Client, Arc<AtomicBool>) {
     let (dead, dial) = (Arc::new(AtomicBool::new(false)), world.broker.dialer());
     let switch = dead.clone();
     let builder = Client::builder(world.broker.bootstrap())
@@ -34,12 +43,13 @@ pub(crate) fn named(world: &World, client_id: &str) -> (Client, Arc<AtomicBool>)
         .timeout(TIMEOUT)
         .request_timeout(Duration::from_millis(world.pick(&[150, 600])))
         .dialer(move |host, port| {
-            let (dead, stream) = (dead.clone(), dial(host, port));
+            let dead = dead.clone();
+            let stream = only_port.is_none_or(|only| only == port).then(|| dial(host, port));
             async move {
                 if dead.load(Ordering::Relaxed) {
                     std::future::pending::<()>().await;
                 }
-                Ok(Cable { stream: stream.await?, dead })
+                Ok(Cable { stream: stream.ok_or(io::ErrorKind::HostUnreachable)?.await?, dead })
             }
         });
     let (origin, started) = (world.broker.now().duration_since(UNIX_EPOCH).expect("a time after 1970"), Instant::now());

@@ -3,14 +3,27 @@
 use std::time::Duration;
 
 use fencepost_mock::{Broker, Fault};
+use fencepost_protocol::messages::list_transactions::ListTransactionsRequest;
 use fencepost_protocol::{Request, frame};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+use crate::world::NODES;
 
 const CLIENT_ID: &str = "foreign";
 
 /// The oldest rule that strikes a request hides it from the others, so this must come before them.
 pub(crate) fn shield(broker: &Broker) {
     broker.on_any().client_id(CLIENT_ID).always().inject(Fault::DelayReply(Duration::ZERO));
+}
+
+/// The ids that the nodes which answer know of.
+pub(crate) async fn transactional_ids(broker: &Broker) -> Vec<String> {
+    let mut ids = Vec::new();
+    for node in 1..=NODES {
+        let listed = ask(broker, Some(node), 0, &ListTransactionsRequest::default()).await;
+        ids.extend(listed.into_iter().flat_map(|listed| listed.transaction_states).map(|state| state.transactional_id));
+    }
+    ids
 }
 
 /// Gives `None` if there is no such node, or if it does not answer.

@@ -12,7 +12,7 @@ use tokio::runtime::{Builder, Handle};
 use tokio::time::{Instant, sleep, timeout};
 
 use crate::plan::{Plan, Workload};
-use crate::world::{NODES, PARTITIONS, TOPIC, World};
+use crate::world::{FIRST_PORT, NODES, PARTITIONS, TOPIC, World};
 use crate::{faults, workloads};
 
 /// What happened in runs that passed.
@@ -51,6 +51,7 @@ async fn simulate(seed: u64) -> Result<Summary, String> {
     tracing::info!(?plan, "starting");
     let broker = Broker::builder()
         .nodes(NODES)
+        .port(FIRST_PORT)
         .topic(TOPIC, PARTITIONS)
         .group_heartbeat_interval(Duration::from_millis(100))
         .group_session_timeout(Duration::from_millis(500))

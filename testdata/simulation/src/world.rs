@@ -1,6 +1,6 @@
 //! What all the actors of one run share: the cluster, the history and the dice.
 
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
@@ -15,6 +15,7 @@ pub(crate) const OFFSETS: &str = "__consumer_offsets";
 pub(crate) const TOPIC: &str = "data";
 pub(crate) const PARTITIONS: i32 = 3;
 pub(crate) const NODES: i32 = 3;
+pub(crate) const FIRST_PORT: u16 = 9092;
 /// The deadline of each call.
 pub(crate) const TIMEOUT: Duration = Duration::from_secs(2);
 
@@ -23,6 +24,8 @@ pub(crate) struct World {
     pub(crate) plan: Plan,
     /// A copy of a Produce may arrive after its answer, which TCP would never let happen.
     pub(crate) repeats_writes: AtomicBool,
+    /// The node that was deposed last, or 0 once it has rejoined.
+    pub(crate) deposed: AtomicI32,
     history: Mutex<History>,
     /// The batches of the topic that retention took, or that went with the cluster.
     archive: Mutex<[Vec<RawBatch>; PARTITIONS as usize]>,
@@ -38,6 +41,7 @@ impl World {
             broker,
             plan,
             repeats_writes: AtomicBool::default(),
+            deposed: AtomicI32::default(),
             history: Mutex::default(),
             archive: Mutex::default(),
             repairs: AtomicUsize::default(),

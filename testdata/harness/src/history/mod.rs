@@ -169,6 +169,11 @@ impl History {
         self.faults.push(what.into());
     }
 
+    /// Whether anybody has been told this of the unit so far.
+    pub fn was_claimed(&self, unit: Unit, claim: Claim) -> bool {
+        self.units[unit.0].claims.iter().any(|(made, _)| *made == claim)
+    }
+
     /// How often each claim was made, so that a run can show that it was not idle.
     pub fn count(&self, claim: Claim) -> usize {
         self.units.iter().flat_map(|unit| &unit.claims).filter(|(made, _)| *made == claim).count()

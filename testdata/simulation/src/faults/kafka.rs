@@ -1,5 +1,6 @@
 //! The ways in which Kafka itself is wrong, slow or forgetful.
 
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use fencepost_harness::history::PartitionLog;
@@ -8,6 +9,7 @@ use tokio::time::sleep;
 
 use crate::plan::{Loss, Workload};
 use crate::process::{OPERATOR, PROCESS, READER};
+use crate::raw;
 use crate::workloads::{GROUP, POSITIONS};
 use crate::world::{NODES, OFFSETS, PARTITIONS, TOPIC, World};
 
@@ -103,10 +105,12 @@ async fn depose(world: &World) -> bool {
         return false;
     }
     tracing::info!(node, "deposed");
+    world.deposed.store(node, Ordering::Relaxed);
     if pass(world, world.below(3000)).await {
         tracing::info!(node, "rejoins");
         broker.start_node(node).expect("a node");
     }
+    world.deposed.store(0, Ordering::Relaxed);
     true
 }
 
@@ -127,7 +131,10 @@ async fn expire(world: &World) -> bool {
     let choice = world.below(3);
     tracing::info!(choice, "expiry");
     match choice {
-        0 => return world.broker.expire_transactional_id(&format!("writer-{}", world.below(2))).is_ok(),
+        0 => {
+            let ids = raw::transactional_ids(&world.broker).await;
+            return !ids.is_empty() && world.broker.expire_transactional_id(&world.pick(&ids)).is_ok();
+        }
         // Without its offsets, a group rightly reads its input again.
         1 if matches!(world.plan.workload, Workload::Writers(_)) => world.broker.expire_offsets(),
         _ => world.broker.expire_producers(),

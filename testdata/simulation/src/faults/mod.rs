@@ -18,6 +18,7 @@ use crate::world::{NODES, TOPIC, World};
 pub(crate) fn prepare(world: &World) {
     raw::shield(&world.broker);
     requests::deny(world);
+    requests::slow_down_repairs(world);
     kafka::place_replicas(world);
 }
 

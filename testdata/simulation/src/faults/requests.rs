@@ -1,11 +1,12 @@
 //! Requests and replies that are lost, late, repeated or refused.
 
 use std::sync::atomic::Ordering;
+use std::time::Duration;
 
 use fencepost_mock::{ApiKey, ErrorCode, Fault, Rule};
 
 use crate::plan::Workload;
-use crate::process::{BLIND, PROCESS};
+use crate::process::{BLIND, OPERATOR, PROCESS};
 use crate::world::World;
 
 const APIS: [ApiKey; 19] = [
@@ -75,6 +76,14 @@ pub(super) fn deny(world: &World) {
             _ => ErrorCode::TOPIC_AUTHORIZATION_FAILED,
         };
         world.broker.on(api).client_id(client_id).always().inject(Fault::Refuse(code));
+    }
+}
+
+/// Opens a gap between an operator's last look and the arrival of the marker, in which the owner may write.
+pub(super) fn slow_down_repairs(world: &World) {
+    if world.plan.hangs && world.one_in(2) {
+        let delay = Duration::from_millis(100 + world.below(500));
+        world.broker.on(ApiKey::WRITE_TXN_MARKERS).client_id(OPERATOR).always().inject(Fault::DelayRequest(delay));
     }
 }
 

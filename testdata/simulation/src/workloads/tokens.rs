@@ -4,6 +4,7 @@ use fencepost_client::{Client, Error, ErrorClass, Outcome, Result};
 use fencepost_harness::history::{Claim, Unit};
 use fencepost_txn::{Salvaged, Token, resume, salvage};
 
+use crate::raw;
 use crate::world::World;
 
 /// Commits, aborts, asks after or salvages the transaction.
@@ -13,19 +14,7 @@ pub(super) async fn use_token(world: &World, client: &Client, (unit, token): (Un
         0..=3 => world.or_cancel("a resumed commit", 1, resumed.commit()).await,
         4 => world.or_cancel("a resumed abort", 1, resumed.abort()).await,
         5 => world.or_cancel("status", 1, resumed.status()).await,
-        _ => {
-            world.history().may_salvage(unit);
-            // A salvage is many calls, and pauses for its rivals.
-            match world.or_cancel("a salvage", 300, salvage(client, &token)).await {
-                Some(Ok(Salvaged::Committed)) => {
-                    world.history().claim(unit, Claim::Committed, "salvage found it committed")
-                }
-                Some(Ok(how)) => world.history().claim(unit, Claim::Salvaged, how.to_string()),
-                Some(Err(error)) => note_outcome(world, unit, error.outcome(), &error),
-                None => {}
-            }
-            return;
-        }
+        _ => return try_salvage(world, client, unit, &token).await,
     };
     match resolved {
         Some(Ok(resolution)) => note_outcome(world, unit, Some(resolution.outcome()), &resolution),
@@ -34,9 +23,38 @@ pub(super) async fn use_token(world: &World, client: &Client, (unit, token): (Un
     }
 }
 
-/// Asks after the transaction, and changes nothing.
+/// Salvages the transaction, and again once the cluster has forgotten every offset and id that it can.
+pub(super) async fn salvage_twice(world: &World, client: &Client, (unit, token): (Unit, Token)) {
+    try_salvage(world, client, unit, &token).await;
+    world.broker.expire_offsets();
+    for id in raw::transactional_ids(&world.broker)
+        .await
+        .iter()
+        .filter(|id| id.starts_with(&format!("{}-", token.transactional_id())))
+    {
+        drop(world.broker.expire_transactional_id(id));
+    }
+    try_salvage(world, client, unit, &token).await;
+}
+
+async fn try_salvage(world: &World, client: &Client, unit: Unit, token: &Token) {
+    world.history().may_salvage(unit);
+    // A salvage is many calls, and pauses for its rivals.
+    match world.or_cancel("a salvage", 300, salvage(client, token)).await {
+        Some(Ok(Salvaged::Committed)) => world.history().claim(unit, Claim::Committed, "salvage found it committed"),
+        Some(Ok(how)) => world.history().claim(unit, Claim::Salvaged, how.to_string()),
+        Some(Err(error)) => note_outcome(world, unit, error.outcome(), &error),
+        None => {}
+    }
+}
+
+/// Asks after a v2 transaction, and changes nothing.
 pub(super) async fn ask_after(world: &World, client: &Client, (unit, token): (Unit, Token)) {
+    let was_committed = world.history().was_claimed(unit, Claim::Committed);
     if let Ok(resolution) = world.timed("status", 1, resume(client, &token).status()).await {
+        if was_committed && resolution.outcome() == Outcome::Open {
+            world.history().fault(format!("{unit:?} was said to be open after its commit"));
+        }
         note_outcome(world, unit, Some(resolution.outcome()), &resolution);
     }
 }

@@ -1,13 +1,14 @@
 //! A transactional writer that crashes and comes back, and others who use its tokens meanwhile.
 
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use fencepost_client::{Client, ErrorClass, Offsets, Record, Result};
-use fencepost_harness::history::Unit;
+use fencepost_harness::history::{Claim, Unit};
 use fencepost_txn::{Protocol, Token, Transaction, TransactionWriter, TransactionalProducer};
 
-use super::tokens::{ask_after, note_abort, note_commit, prove, use_token};
+use super::tokens::{ask_after, note_abort, note_commit, prove, salvage_twice, use_token};
 use super::{TRANSACTION_TIMEOUT, calm};
 use crate::plan::Loss;
 use crate::process::{self, supervise};
@@ -40,8 +41,12 @@ pub(super) async fn run(world: Arc<World>, number: u64) -> Result<()> {
     committed.and(producer.close().await)?;
 
     let tokens = writer.tokens.lock().expect("no actor panicked").clone();
-    for token in tokens.into_iter().filter(|_| world.plan.loss != Loss::None) {
-        prove(&world, &client, token).await;
+    for (unit, token) in tokens {
+        if world.plan.loss != Loss::None {
+            prove(&world, &client, (unit, token)).await;
+        } else if world.plan.expires && !world.history().was_claimed(unit, Claim::Committed) {
+            salvage_twice(&world, &client, (unit, token)).await;
+        }
     }
     Ok(())
 }
@@ -94,6 +99,10 @@ impl Writer {
         while self.world.is_stormy() {
             self.world.pause(2048).await;
             if let Some(token) = self.some_token().filter(|(_, token)| token.protocol() == Protocol::V2) {
+                let client = match self.world.deposed.load(Ordering::Relaxed) {
+                    0 => client.clone(),
+                    node => process::confined(&self.world, process::BLIND, node),
+                };
                 ask_after(&self.world, &client, token).await;
             }
         }
