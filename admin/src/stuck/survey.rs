@@ -44,8 +44,9 @@ struct Survey<'a> {
     fan_out: &'a FanOut<'a>,
     candidates: Vec<Candidate>,
     gaps: Vec<Error>,
-    /// Whether leader and coordinator are one broker. Only then can a marker's time be compared with a transaction's.
-    has_one_clock: bool,
+    /// Whether one broker has every role and replica. Then none can have taken over from it, and a marker's time and a
+    /// transaction's are from one clock.
+    is_one_broker: bool,
 }
 
 /// What the leaders show, and which of them other brokers do not confirm.
@@ -63,8 +64,8 @@ pub(super) async fn run(
     let mut gaps = Vec::new();
     let topics = scan.topics(fan_out, &mut gaps).await?;
     let mut replicas = topics.iter().flat_map(|topic| &topic.partitions).map(|found| found.replica_nodes.len());
-    let has_one_clock = fan_out.client.cluster().brokers().len() == 1 && replicas.all(|count| count == 1);
-    let mut survey = Survey { fan_out, candidates: Vec::new(), gaps, has_one_clock };
+    let is_one_broker = fan_out.client.cluster().brokers().len() == 1 && replicas.all(|count| count == 1);
+    let mut survey = Survey { fan_out, candidates: Vec::new(), gaps, is_one_broker };
 
     let sample = survey.confirmed_sample(scan.partitions(&topics)?).await;
     let partitions_scanned = sample.producers.len();
@@ -140,7 +141,8 @@ impl Survey<'_> {
         let mut retries = None;
         loop {
             let sampled = self.ask(&DescribeProducers { replica: None }, partitions).await;
-            let doubts = unconfirmed_leaders(self.fan_out, sampled.keys().collect()).await;
+            let to_confirm = sampled.keys().filter(|_| !self.is_one_broker).collect();
+            let doubts = unconfirmed_leaders(self.fan_out, to_confirm).await;
             producers.extend(sampled);
             let Some(error) = doubts.values().next().cloned() else {
                 return Sample { producers, unconfirmed: BTreeSet::new() };
@@ -233,7 +235,7 @@ impl Survey<'_> {
     fn conclude(&mut self, earlier: &Owners, owners: &Owners) {
         for Candidate { blocker, is_writing, is_leader_confirmed, proof, .. } in &mut self.candidates {
             blocker.owner = owners.of(blocker.producer_id()).cloned();
-            let began = blocker.owner().and_then(|owner| owner.started_at()).filter(|_| self.has_one_clock);
+            let began = blocker.owner().and_then(|owner| owner.started_at()).filter(|_| self.is_one_broker);
             let last_abort = blocker.markers.last().filter(|marker| !marker.is_commit);
             let aborted = last_abort.and_then(|marker| marker.written_at());
             blocker.verdict = judge(&Samples {

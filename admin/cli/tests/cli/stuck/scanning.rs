@@ -8,6 +8,7 @@ use fencepost_harness::java::NewRecord;
 use fencepost_harness::{Cluster, Flavor, Proxy, on_every_broker, patiently, unique};
 use fencepost_protocol::messages::describe_producers::DescribeProducersRequest;
 use fencepost_protocol::messages::fetch::{FetchRequest, FetchResponse};
+use fencepost_protocol::messages::metadata::MetadataRequest;
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::sync::watch;
@@ -138,6 +139,16 @@ async fn an_id_with_spaces_quotes_and_escapes_is_shown_harmlessly_and_pastes_who
         paste(cluster, &report, verb).await.exits(0);
         assert_eq!(cluster.committed_values(&topic).await, expected);
     }
+}
+
+#[fencepost_harness::test]
+async fn a_lone_broker_needs_no_confirmation_as_leader() {
+    let cluster = lax(Flavor::V2).await;
+    let topic = cluster.topic(1).await;
+    let proxy = Proxy::start(cluster).await;
+    run_at(&proxy.bootstrap(), &["stuck", "--topic", &topic], "").await.exits(0);
+    let of_topics = proxy.seen::<MetadataRequest>().into_iter().filter(|(_, asked)| asked.topics != Some(Vec::new()));
+    assert_eq!(of_topics.count(), 1, "{:?}", proxy.seen_keys());
 }
 
 #[fencepost_harness::test]
