@@ -83,7 +83,7 @@ on_every_broker! {
         finish(child).await.exits(3).says("was deleted during the copy").says("another --group");
     }
 
-    async fn a_copy_writes_records_again_that_were_deleted_before_their_commit(cluster) {
+    async fn a_copy_fails_if_records_are_deleted_before_their_commit_and_the_next_run_writes_them(cluster) {
         let from = cluster.topic(1).await;
         let to = cluster.topic(1).await;
         let group = unique("copy");
@@ -96,7 +96,8 @@ on_every_broker! {
         delete_first_record(cluster, &to).await;
         write.release();
 
-        assert_eq!(finish(child).await.exits(0).json()["aborts"], 1);
+        finish(child).await.exits(1).says("DeleteRecords has taken records");
+        run(cluster, &copy).await.exits(0);
         assert_eq!(cluster.committed_values(&to).await, LINES);
     }
 }
