@@ -191,34 +191,40 @@ on_every_broker! {
     }
 }
 
-/// A broker keeps offsets for a minute at least, so this takes that long.
 #[fencepost_harness::test(long)]
-async fn one_copy_where_offsets_and_ids_last_a_minute_and_the_writers_clock_is_ahead() {
-    let check = async |flavor| {
-        let builder = Cluster::builder(flavor)
-            .set("offsets.retention.minutes", 1)
-            .set("offsets.retention.check.interval.ms", 500)
-            .set("transactional.id.expiration.ms", 30_000)
-            .set("transaction.remove.expired.transaction.cleanup.interval.ms", 500);
-        let cluster = &builder.start().await;
-        let (client, topic) = (connect(cluster.bootstrap()).await, cluster.topic(1).await);
-        let finished = an_hour_ahead(&aborted(&client, &topic, 0..2).await);
-        let crashed = an_hour_ahead(&aborted(&client, &topic, 2..4).await);
-        let waiting = aborted(&client, &topic, 4..6).await;
-        salvage(&client, &finished).await.unwrap();
-        salvage_and_crash(cluster, &crashed).await;
-        let has_expired = || async { cluster.group_offsets(&salvage_name(&crashed)).await.is_empty() };
-        eventually("the receipt to expire", has_expired).await;
-        cluster.kill(1).await;
-        cluster.start(1).await;
+async fn one_copy_after_real_expiry_with_the_writers_clock_ahead() {
+    let_everything_expire(Flavor::V2).await;
+}
 
-        assert_eq!(cluster.group_offset(&salvage_name(&finished), &topic, 0).await, Some(0));
-        assert!(cluster.group_offsets(&format!("{}-begun", salvage_name(&finished))).await.is_empty());
-        for token in [&finished, &crashed] {
-            assert_eq!(salvage(&client, token).await.unwrap(), Salvaged::AlreadyRepublished);
-        }
-        assert_eq!(salvage(&client, &waiting).await.unwrap(), Salvaged::Republished);
-        assert_eq!(sorted_numbers(cluster, &topic).await, all(0..6));
-    };
-    tokio::join!(check(Flavor::V2), check(Flavor::Kafka39));
+#[fencepost_harness::test(long)]
+async fn one_copy_after_real_expiry_on_kafka_39() {
+    let_everything_expire(Flavor::Kafka39).await;
+}
+
+/// A broker keeps offsets for a minute at least, so this takes that long.
+async fn let_everything_expire(flavor: Flavor) {
+    let builder = Cluster::builder(flavor)
+        .set("offsets.retention.minutes", 1)
+        .set("offsets.retention.check.interval.ms", 500)
+        .set("transactional.id.expiration.ms", 30_000)
+        .set("transaction.remove.expired.transaction.cleanup.interval.ms", 500);
+    let cluster = &builder.start().await;
+    let (client, topic) = (connect(cluster.bootstrap()).await, cluster.topic(1).await);
+    let finished = an_hour_ahead(&aborted(&client, &topic, 0..2).await);
+    let crashed = an_hour_ahead(&aborted(&client, &topic, 2..4).await);
+    let waiting = aborted(&client, &topic, 4..6).await;
+    salvage(&client, &finished).await.unwrap();
+    salvage_and_crash(cluster, &crashed).await;
+    let has_expired = || async { cluster.group_offsets(&salvage_name(&crashed)).await.is_empty() };
+    eventually("the receipt to expire", has_expired).await;
+    cluster.kill(1).await;
+    cluster.start(1).await;
+
+    assert_eq!(cluster.group_offset(&salvage_name(&finished), &topic, 0).await, Some(0));
+    assert!(cluster.group_offsets(&format!("{}-begun", salvage_name(&finished))).await.is_empty());
+    for token in [&finished, &crashed] {
+        assert_eq!(salvage(&client, token).await.unwrap(), Salvaged::AlreadyRepublished);
+    }
+    assert_eq!(salvage(&client, &waiting).await.unwrap(), Salvaged::Republished);
+    assert_eq!(sorted_numbers(cluster, &topic).await, all(0..6));
 }
