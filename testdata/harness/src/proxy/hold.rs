@@ -47,6 +47,13 @@ impl<T> Holding<T> {
             patiently(format!("{} to hold something", self.rule), async { self.parked.lock().await.recv().await });
         (self.present)(parked.await.expect("the proxy is running"))
     }
+
+    /// Drops what the rule holds and nobody has taken, and whatever it holds from now on.
+    pub fn drop_held(&mut self) {
+        let parked = self.parked.get_mut();
+        parked.close();
+        while parked.try_recv().is_ok() {}
+    }
 }
 
 impl<T> Deref for Holding<T> {

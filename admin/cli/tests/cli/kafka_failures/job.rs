@@ -179,6 +179,8 @@ impl<'a> Job<'a> {
     pub(super) async fn end(&mut self) -> Ran {
         println!("waiting for {} to end", self.name);
         self.commits.remove();
+        // A program that has been running unwatched is held at a commit already. It sends that again.
+        self.commits.drop_held();
         self.feed(self.size.total()).await;
         let mut process = self.process.take().unwrap();
         if let Input::Topic { name: input, .. } = &self.input {
