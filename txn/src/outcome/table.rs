@@ -108,7 +108,9 @@ fn weigh(protocol: Option<Protocol>, facts: Facts, findings: &[Finding]) -> Reso
         Claim::Aborted => Resolution::unknown(Some(Outcome::Aborted), unproven),
         Claim::Suggests(said) => Resolution::unknown(Some(said.outcome()), unproven),
         Claim::Open => by_coordinator(Outcome::Open, "the coordinator holds it open"),
-        Claim::CannotDescribe if only(&[Finding::Unmarked]) => by_log(Outcome::Open, "no partition has a marker yet"),
+        Claim::CannotDescribe if any(Finding::Unmarked) && only(&[Finding::Unmarked, Finding::Gone]) => {
+ by_log(Outcome::Open, "no partition has a marker yet")
+}
         Claim::CannotDescribe | Claim::Nothing => Resolution::unknown(None, unproven),
     }
 }

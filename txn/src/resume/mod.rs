@@ -145,9 +145,9 @@ pub(crate) async fn end(
     // A coordinator that cannot be confirmed must not keep the decision from being sent.
     let look = coordinators_share(deadline).halved();
     let before = coordinator.describe_confirmed(look).await.ok();
-    let is_open = before.as_ref().is_some_and(|status| status.is_ongoing_at(token.0.identity));
+    let may_be_open = before.as_ref().is_some_and(|status| status.may_be_open_at(token.0.identity));
     // Committing would publish a part, and aborting destroy the rest. That choice is a person's.
-    if is_open
+    if may_be_open
         && decision == Decision::Commit
         && let Some(loss) = find_loss(coordinator, token, &BTreeMap::new(), look).await
     {
