@@ -2,13 +2,11 @@
 
 use fencepost_client::seam::request::{
     Call, Coordinator, Deadline, DescribeProducers, DescribeTransactions, FanOut, Marker, MarkerResult, Poller, Route,
-    fence, left_out, unless_refused, write_txn_marker,
+    add_group_request, add_partitions_request, added_partitions, end_txn_request, fence, left_out, unless_refused,
+    write_txn_marker,
 };
 use fencepost_client::seam::{Compose, Identity};
 use fencepost_client::{Client, Error, ErrorClass, ErrorKind, Outcome, Result};
-use fencepost_protocol::messages::add_offsets_to_txn::AddOffsetsToTxnRequest;
-use fencepost_protocol::messages::add_partitions_to_txn::{AddPartitionsToTxnRequest, AddPartitionsToTxnTopic};
-use fencepost_protocol::messages::end_txn::EndTxnRequest;
 use snafu::Snafu;
 
 use super::guard::{Fencing, Objection};
@@ -124,32 +122,16 @@ async fn abort_through_coordinator(call: &mut Call<'_>, blocker: &Blocker, fence
     let coordinator = Coordinator::of_transaction(id);
     let route = Route::Coordinator(&coordinator);
     if let Some(group) = blocker.groups().first().filter(|_| blocker.topic() == OFFSETS_TOPIC) {
-        let request = AddOffsetsToTxnRequest::default()
-            .transactional_id(id)
-            .producer_id(fenced.id)
-            .producer_epoch(fenced.epoch)
-            .group_id(group);
-        call.ask(route, &request, |response| response.error).await?;
+        call.ask(route, &add_group_request(id, fenced, group), |response| response.error).await?;
     } else {
-        let topic = AddPartitionsToTxnTopic::default().name(blocker.topic()).partitions(vec![blocker.partition()]);
-        let request = AddPartitionsToTxnRequest::default()
-            .v3_and_below_transactional_id(id)
-            .v3_and_below_producer_id(fenced.id)
-            .v3_and_below_producer_epoch(fenced.epoch)
-            .v3_and_below_topics(vec![topic]);
+        let request = add_partitions_request(id, fenced, std::slice::from_ref(&blocker.partition));
         call.ask_for(route, &request, |response| {
-            let mut results =
-                response.results_by_topic_v3_and_below.iter().flat_map(|topic| &topic.results_by_partition);
-            unless_refused(results.next().ok_or_else(left_out)?.partition_error, ())
+            let (_, _, code) = added_partitions(&response).next().ok_or_else(left_out)?;
+            unless_refused(code, ())
         })
         .await?;
     }
-    let request = EndTxnRequest::default()
-        .transactional_id(id)
-        .producer_id(fenced.id)
-        .producer_epoch(fenced.epoch)
-        .committed(false);
-    call.ask(route, &request, |response| response.error).await.map(drop)
+    call.ask(route, &end_txn_request(id, fenced, false), |response| response.error).await.map(drop)
 }
 
 /// A coordinator answers before it writes its markers, and a leader shows one before it is replicated and can be read.

@@ -11,6 +11,7 @@ use snafu::Snafu;
 
 use super::{Address, Line};
 use crate::error::{Compose, Error, ErrorClass, ErrorKind, Result};
+use crate::request::metadata_request;
 
 /// The id of the first cluster that a client reached.
 #[derive(Debug, Default)]
@@ -57,7 +58,7 @@ impl ClusterId {
 /// Asks a broker that has accepted the login which cluster it belongs to. That takes no ACL, and names no topic.
 pub(super) async fn identify(line: &mut Line) -> Result<()> {
     let version = line.version::<MetadataRequest>(4..=i16::MAX)?;
-    let request = MetadataRequest::default().allow_auto_topic_creation(false);
+    let request = metadata_request(Some(&[]));
     let reply = line.call(&request, version).await?;
     line.network.cluster_id.check(&reply, &line.address)
 }

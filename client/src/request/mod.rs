@@ -9,6 +9,7 @@
 //!
 //! Each of them ends at a [`Deadline`].
 
+mod add_to_txn;
 mod call;
 mod confirm;
 mod deadline;
@@ -17,6 +18,7 @@ mod describe_producers;
 mod describe_transactions;
 mod directory;
 mod effects;
+mod end_txn;
 mod fan_out;
 mod fence;
 mod find_coordinator;
@@ -34,6 +36,7 @@ mod retries;
 mod rights;
 mod write_txn_markers;
 
+pub use add_to_txn::{ADD_PARTITIONS_VERSIONS, add_group_request, add_partitions_request, added_partitions};
 pub use call::Call;
 pub use confirm::confirm_coordinator;
 pub(crate) use confirm::{choose, gather};
@@ -46,6 +49,7 @@ pub use describe_transactions::{
 };
 pub use directory::Target;
 pub use effects::may_have_applied;
+pub use end_txn::{end_txn_request, transaction_version};
 pub use fan_out::{Answers, BATCH, BatchedRequest, FanOut};
 pub use fence::fence;
 pub use find_coordinator::KeyType;

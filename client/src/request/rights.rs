@@ -5,29 +5,23 @@
 //! It goes to any broker, because FindCoordinator would create the coordinators' internal topic.
 
 use fencepost_protocol::ErrorCode;
-use fencepost_protocol::messages::add_partitions_to_txn::{AddPartitionsToTxnRequest, AddPartitionsToTxnTopic};
 use fencepost_protocol::messages::heartbeat::HeartbeatRequest;
 
-use super::{Call, Route};
+use super::{ADD_PARTITIONS_VERSIONS, Call, Route, add_partitions_request, added_partitions};
 use crate::client::Client;
 use crate::error::{Compose, Error, Result};
+use crate::producer::Identity;
 
 /// Fails unless the principal has the Write ACL on the transactional id.
 ///
 /// It asks to add a partition that cannot exist, for a producer id that is never given out. InitProducerId with an
 /// invalid timeout would not do: it names no producer, so a broker that accepts the timeout fences the id's writer.
 pub async fn may_use_id(client: &Client, id: &str) -> Result<()> {
-    let nowhere = AddPartitionsToTxnTopic::default().name("__transaction_state").partitions(vec![i32::MAX]);
-    let request = AddPartitionsToTxnRequest::default()
-        .v3_and_below_transactional_id(id)
-        .v3_and_below_producer_id(i64::MAX)
-        .v3_and_below_producer_epoch(i16::MAX)
-        .v3_and_below_topics(vec![nowhere]);
-    // The later versions are for brokers to send to each other.
-    let response = Call::new(client).versions(0..=3).send(Route::Any, &request).await;
+    let nobody = Identity { id: i64::MAX, epoch: i16::MAX };
+    let request = add_partitions_request(id, nobody, &[("__transaction_state".to_owned(), i32::MAX)]);
+    let response = Call::new(client).versions(ADD_PARTITIONS_VERSIONS).send(Route::Any, &request).await;
     let checked = response.and_then(|response| {
-        let topics = response.results_by_topic_v3_and_below.iter();
-        let codes = topics.flat_map(|topic| &topic.results_by_partition).map(|answer| answer.partition_error);
+        let codes = added_partitions(&response).map(|(_, _, code)| code);
         unless_denied(codes, ErrorCode::TRANSACTIONAL_ID_AUTHORIZATION_FAILED)
     });
     checked.map_err(|error| error.during(format!("use the transactional id {id:?}")))

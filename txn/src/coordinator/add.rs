@@ -1,11 +1,12 @@
 //! Making partitions and a group's offsets part of the open transaction.
 
-use fencepost_client::seam::request::{Coordinator, Deadline, Partition, Route, by_topic, existing_topic};
+use fencepost_client::seam::request::{
+    ADD_PARTITIONS_VERSIONS, Coordinator, Deadline, Partition, Route, add_group_request, add_partitions_request,
+    added_partitions, existing_topic,
+};
 use fencepost_client::seam::{Compose, Identity, lock};
 use fencepost_client::{Error, GroupMember, Offsets, Result};
 use fencepost_protocol::ErrorCode;
-use fencepost_protocol::messages::add_offsets_to_txn::AddOffsetsToTxnRequest;
-use fencepost_protocol::messages::add_partitions_to_txn::{AddPartitionsToTxnRequest, AddPartitionsToTxnTopic};
 use fencepost_protocol::messages::txn_offset_commit::{
     TxnOffsetCommitRequest, TxnOffsetCommitRequestPartition, TxnOffsetCommitRequestTopic,
 };
@@ -38,22 +39,11 @@ impl TxnCoordinator {
         partitions: &[Partition],
         deadline: Deadline,
     ) -> Result<bool> {
-        let topic = |name: &str, indexes| AddPartitionsToTxnTopic::default().name(name).partitions(indexes);
-        let request = AddPartitionsToTxnRequest::default()
-            .v3_and_below_transactional_id(self.id())
-            .v3_and_below_producer_id(identity.id)
-            .v3_and_below_producer_epoch(identity.epoch)
-            .v3_and_below_topics(by_topic(partitions, |(_, index)| *index, topic));
-        let mut call = self.call(deadline).versions(0..=3);
+        let request = add_partitions_request(self.id(), identity, partitions);
+        let mut call = self.call(deadline).versions(ADD_PARTITIONS_VERSIONS);
         loop {
             let response = call.send(self.route(), &request).await?;
-            let answers = response.results_by_topic_v3_and_below.iter().flat_map(|topic| {
-                topic
-                    .results_by_partition
-                    .iter()
-                    .map(|answer| (&*topic.name, answer.partition_index, answer.partition_error))
-            });
-            let Some(refusal) = first_refusal(answers, partitions.len()) else {
+            let Some(refusal) = first_refusal(added_partitions(&response), partitions.len()) else {
                 self.note_added(partitions.last().cloned().map(Added::Partition));
                 return Ok(call.unanswered());
             };
@@ -64,11 +54,7 @@ impl TxnCoordinator {
 
     /// AddOffsetsToTxn. Tells whether an attempt went unanswered.
     pub(crate) async fn add_group(&self, identity: Identity, group: &str, deadline: Deadline) -> Result<bool> {
-        let request = AddOffsetsToTxnRequest::default()
-            .transactional_id(self.id())
-            .producer_id(identity.id)
-            .producer_epoch(identity.epoch)
-            .group_id(group);
+        let request = add_group_request(self.id(), identity, group);
         let mut call = self.call(deadline);
         loop {
             let response = call.send(self.route(), &request).await?;

@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use fencepost_client::seam::request::{Call, Deadline, confirm_coordinator};
+use fencepost_client::seam::request::{Call, Deadline, confirm_coordinator, end_txn_request};
 use fencepost_client::seam::{Compose, Identity, lock};
 use fencepost_client::{Error, ErrorClass, Result};
 use fencepost_protocol::ErrorCode;
-use fencepost_protocol::messages::end_txn::{EndTxnRequest, EndTxnResponse};
+use fencepost_protocol::messages::end_txn::EndTxnResponse;
 use tokio::time::Instant;
 use tracing::field::display;
 
@@ -42,11 +42,7 @@ impl TxnCoordinator {
         max_age: Duration,
         deadline: Deadline,
     ) -> EndAnswer {
-        let request = EndTxnRequest::default()
-            .transactional_id(self.id())
-            .producer_id(writer.id)
-            .producer_epoch(writer.epoch)
-            .committed(decision == Decision::Commit);
+        let request = end_txn_request(self.id(), writer, decision == Decision::Commit);
         let mut call = self.call(deadline);
         let mut accepted_by_deposed = false;
         let result = loop {

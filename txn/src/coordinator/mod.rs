@@ -11,7 +11,9 @@ use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use fencepost_client::seam::request::{Call, Coordinator, Deadline, FanOut, Route, confirm_coordinator};
+use fencepost_client::seam::request::{
+    Call, Coordinator, Deadline, FanOut, Route, confirm_coordinator, transaction_version,
+};
 use fencepost_client::seam::{Address, Compose, Connection, Internals, lock};
 use fencepost_client::{Client, Error, ErrorClass, ErrorKind, Result};
 use fencepost_protocol::ErrorCode;
@@ -135,8 +137,7 @@ impl TxnCoordinator {
         if !response.error.is_ok() {
             return Err(Error::refused(response.error));
         }
-        let feature = response.finalized_features.iter().find(|feature| feature.name == "transaction.version");
-        let level = feature.map_or(0, |feature| feature.max_version_level);
+        let level = transaction_version(&response);
         *lock(&self.level) = Some((level, asked_at));
         Ok(level)
     }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Mutex;
 
-use fencepost_client::seam::request::{Deadline, Poller, Retries};
+use fencepost_client::seam::request::{Deadline, Partition, Poller, Retries};
 use fencepost_client::seam::{Compose, Identity};
 use fencepost_client::{Error, ErrorClass, ErrorKind, Result, Topic};
 use fencepost_protocol::ErrorCode;
@@ -32,12 +32,15 @@ pub(crate) struct MarkerCheck<'a> {
     looks_once: bool,
     /// A confirmed coordinator was at rest in an earlier round.
     was_at_rest: bool,
+    /// The leader epoch at which each partition was last looked at.
+    pub(super) leader_epochs: BTreeMap<Partition, i32>,
 }
 
 /// What a check has found.
 #[derive(Debug, Default)]
 pub(crate) struct Checked {
-    pub(crate) closed: Vec<Place>,
+    /// Places that have their marker, each with the leader epoch at which that was seen.
+    pub(crate) closed: Vec<(Place, Option<i32>)>,
     /// Places that lack an abort marker which this client could not write. The id's owner can have the coordinator write it.
     pub(crate) lost_aborts: Vec<Place>,
     pub(crate) held: BTreeMap<Place, (HeldPartition, Error)>,
@@ -56,6 +59,7 @@ impl<'a> MarkerCheck<'a> {
             writes_markers: true,
             looks_once: false,
             was_at_rest: false,
+            leader_epochs: BTreeMap::new(),
         }
     }
 
@@ -118,7 +122,11 @@ impl<'a> MarkerCheck<'a> {
                 } else {
                     pending.remove(&place);
                 }
-                checked.note(place, open.as_ref(), repair);
+                let leader_epoch = match &place {
+                    Place::Partition(partition) => self.leader_epochs.get(partition).copied(),
+                    Place::Group(_) => None,
+                };
+                checked.note(place, leader_epoch, open.as_ref(), repair);
             }
             if pending.is_empty() || self.looks_once {
                 return checked;
@@ -211,10 +219,10 @@ fn explain(
 }
 
 impl Checked {
-    fn note(&mut self, place: Place, open: Option<&OpenRecords>, repair: Result<Repair>) {
+    fn note(&mut self, place: Place, leader_epoch: Option<i32>, open: Option<&OpenRecords>, repair: Result<Repair>) {
         self.held.remove(&place);
         let error = match repair {
-            Ok(Repair::Done) => return self.closed.push(place),
+            Ok(Repair::Done) => return self.closed.push((place, leader_epoch)),
             Ok(Repair::LeftToCoordinator(error)) => {
                 self.lost_aborts.push(place.clone());
                 error

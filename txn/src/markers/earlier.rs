@@ -7,8 +7,8 @@ use fencepost_client::seam::request::Partition;
 use fencepost_protocol::Uuid;
 
 use super::GroupWrite;
-use crate::Token;
 use crate::coordinator::{Decision, Predecessor};
+use crate::{Token, TokenPartition};
 
 /// Somewhere that a transaction leaves a marker.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -26,6 +26,8 @@ pub(crate) struct EarlierWrite {
     pub(crate) author: Author,
     /// The first and the last offset that were acknowledged.
     pub(crate) offsets: Option<(i64, i64)>,
+    /// How many records that was.
+    pub(crate) records: u64,
     pub(crate) topic_id: Option<Uuid>,
     /// The partition's leader epoch before the first write.
     pub(crate) leader_epoch: Option<i32>,
@@ -46,16 +48,43 @@ pub(crate) enum Author {
 
 impl EarlierWrite {
     pub(crate) fn by(author: Author) -> Self {
-        Self { author, offsets: None, topic_id: None, leader_epoch: None, group: None, is_presumed_closed: false }
+        Self {
+            author,
+            offsets: None,
+            records: 0,
+            topic_id: None,
+            leader_epoch: None,
+            group: None,
+            is_presumed_closed: false,
+        }
+    }
+
+    /// A write whose records were acknowledged.
+    pub(crate) fn of(written: &TokenPartition, author: Author) -> Self {
+        Self { offsets: written.offsets, records: written.records, topic_id: written.topic_id(), ..Self::by(author) }
+    }
+
+    /// The epoch and the records of a committed write, if its partition has had an election since.
+    pub(crate) fn committed_before(&self, place: &Place, leader_epoch: i32) -> Option<(i16, TokenPartition)> {
+        let (Place::Partition((topic, partition)), Some(written_at)) = (place, self.leader_epoch) else { return None };
+        let written = || TokenPartition {
+            topic: topic.as_str().into(),
+            topic_id: self.topic_id.unwrap_or(Uuid::ZERO),
+            partition: *partition,
+            offsets: self.offsets,
+            records: self.records,
+        };
+        let is_at_risk = written_at < leader_epoch && self.author.decision(place) == Some(Decision::Commit);
+        is_at_risk.then(|| (self.author.last_epoch(), written()))
     }
 
     /// The writes of a token's transaction.
     pub(crate) fn all_of(token: &Token, decision: Option<Decision>) -> EarlierWrites {
         let author = Author::Transaction { epoch: token.producer_epoch(), decision, token: Some(token.clone()) };
-        let writes = token.partitions().iter().map(|written| {
-            let write = Self { offsets: written.offsets, topic_id: written.topic_id(), ..Self::by(author.clone()) };
-            (Place::Partition(written.key()), write)
-        });
+        let writes = token
+            .partitions()
+            .iter()
+            .map(|written| (Place::Partition(written.key()), Self::of(written, author.clone())));
         writes.collect()
     }
 }

@@ -12,7 +12,7 @@ use fencepost_client::seam::request::{
     ActiveProducer, Answers, BatchedRequest, DescribeProducers, FanOut, ListOffsets, OffsetForLeaderEpoch, Partition,
     metadata,
 };
-use fencepost_client::seam::{Compose, lock};
+use fencepost_client::seam::{Compose, Internals, lock};
 use fencepost_client::{Error, ErrorClass, ErrorKind, Result};
 use fencepost_protocol::messages::metadata::{MetadataResponse, MetadataResponseTopic};
 use fencepost_protocol::{ErrorCode, Uuid};
@@ -23,8 +23,6 @@ use super::{EarlierWrite, MarkerCheck, OpenRecords, Sighting};
 struct Look<'w> {
     undecided: BTreeMap<Partition, &'w EarlierWrite>,
     seen: BTreeMap<Partition, Result<Sighting>>,
-    /// The leader epochs in the coordinator's metadata, once that has been fetched.
-    leader_epochs: Option<BTreeMap<Partition, i32>>,
 }
 
 impl MarkerCheck<'_> {
@@ -32,7 +30,7 @@ impl MarkerCheck<'_> {
         &mut self,
         writes: BTreeMap<Partition, &EarlierWrite>,
     ) -> BTreeMap<Partition, Result<Sighting>> {
-        let mut look = Look { undecided: writes, seen: BTreeMap::new(), leader_epochs: None };
+        let mut look = Look { undecided: writes, seen: BTreeMap::new() };
         if let Err(error) = self.take_steps(&mut look).await {
             look.seen.extend(look.undecided.into_keys().map(|partition| (partition, Err(error.clone()))));
         }
@@ -45,6 +43,8 @@ impl MarkerCheck<'_> {
         // still name it. A leader that has acknowledged this client's write knows at least as much as the client.
         if self.topics.is_empty() || look.undecided.values().any(|write| write.author.is_predecessor()) {
             self.ask_coordinator_for_leaders(look, &leaders).await?;
+        } else {
+            self.note_cached_leader_epochs(look);
         }
         let with_offsets = look.keys(|write| write.offsets.is_some());
         for (partition, stable) in look.ask(&leaders, &ListOffsets::last_stable(), with_offsets).await {
@@ -58,12 +58,23 @@ impl MarkerCheck<'_> {
         self.await_rest().await?;
         self.describe_producers(look, &leaders).await;
         self.ask_coordinator_for_leaders(look, &leaders).await?;
-        compare_with_elections(look, &leaders).await;
+        compare_with_elections(look, &leaders, &self.leader_epochs).await;
         Ok(())
     }
 
+    /// ListOffsets names the cached leader epoch, and a leader that is at another refuses it.
+    fn note_cached_leader_epochs(&mut self, look: &Look<'_>) {
+        let cluster = self.coordinator.client.cluster();
+        for partition in look.undecided.keys() {
+            let topic = self.topics.iter().find(|topic| topic.name() == partition.0);
+            if let Some((_, epoch)) = topic.and_then(|topic| cluster.leader_and_epoch(topic, partition.1)) {
+                self.leader_epochs.insert(partition.clone(), epoch);
+            }
+        }
+    }
+
     /// Takes the leaders from the coordinator's metadata, which is what decided whether it skipped a marker.
-    async fn ask_coordinator_for_leaders(&self, look: &mut Look<'_>, leaders: &FanOut<'_>) -> Result<()> {
+    async fn ask_coordinator_for_leaders(&mut self, look: &mut Look<'_>, leaders: &FanOut<'_>) -> Result<()> {
         if look.undecided.is_empty() {
             return Ok(());
         }
@@ -71,7 +82,6 @@ impl MarkerCheck<'_> {
         names.dedup();
         let mut call = self.coordinator.call(self.deadline);
         let current = metadata(&mut call, self.coordinator.route(), Some(&names)).await?;
-        let mut epochs = BTreeMap::new();
         for (partition, write) in look.undecided.clone() {
             let topic = topic_in(&current, &partition.0);
             let is_replaced = topic.zip(write.topic_id).is_some_and(|(now, then)| is_another(now, then));
@@ -84,11 +94,10 @@ impl MarkerCheck<'_> {
                 None => look.settle(partition, Err(Error::refused(ErrorCode::LEADER_NOT_AVAILABLE))),
                 Some((node, epoch)) => {
                     leaders.assume_leader(partition.clone(), node, epoch);
-                    epochs.insert(partition, epoch);
+                    self.leader_epochs.insert(partition, epoch);
                 }
             }
         }
-        look.leader_epochs = Some(epochs);
         Ok(())
     }
 
@@ -132,11 +141,10 @@ pub(super) fn sighting(
 }
 
 /// Decides the rest by stable offsets and leader epochs alone.
-async fn compare_with_elections(look: &mut Look<'_>, leaders: &FanOut<'_>) {
+async fn compare_with_elections(look: &mut Look<'_>, leaders: &FanOut<'_>, leader_epochs: &BTreeMap<Partition, i32>) {
     // The high watermark comes first, so that a write between the two answers is not taken for an open transaction.
     let high = look.ask(leaders, &ListOffsets::high_watermark(), look.keys(|write| write.offsets.is_none())).await;
     let stable = look.ask(leaders, &ListOffsets::last_stable(), look.keys(|_| true)).await;
-    let leader_epochs = look.leader_epochs.take().unwrap_or_default();
     // For each partition that is left, an offset that the write, if it is open, does not come before.
     let mut open_since = BTreeMap::new();
     for (partition, write) in look.undecided.clone() {

@@ -140,7 +140,7 @@ pub(crate) async fn prove(
     }
     let is_complete = facts.progress == Progress::Complete;
     let read = async |patience| {
-        let findings = examine(&coordinator.client, token, patience, deadline).await;
+        let findings = examine(&coordinator.client, token.0.identity, token.partitions(), patience, deadline).await;
         Resolution { is_complete, ..decide(Some(token), facts, findings) }
     };
     let resolution = read(Patience::OnePass).await;

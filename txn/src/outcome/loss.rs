@@ -8,19 +8,20 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use fencepost_client::seam::request::{Deadline, ListOffsets, Partition, existing_topic, metadata};
-use fencepost_client::seam::{Compose, side_by_side};
-use fencepost_client::{Error, ErrorKind, Result, Topic};
+use fencepost_client::seam::{Compose, Identity, side_by_side};
+use fencepost_client::{Client, Error, ErrorKind, Result, Topic};
 use fencepost_protocol::ErrorCode;
 use fencepost_protocol::messages::metadata::MetadataResponse;
 use snafu::Snafu;
 
 use crate::coordinator::TxnCoordinator;
 use crate::proof::{Patience, examine};
-use crate::token::Contents;
 use crate::{Finding, Token, TokenPartition};
 
 /// How long a leader gets to answer. One that is down or silent is no reason to put a commit off.
 const LEADER_WAIT: Duration = Duration::from_secs(3);
+/// How long a log that has just had an election gets to be read. Its high watermark may have to catch up first.
+const LOG_WAIT: Duration = Duration::from_secs(10);
 
 #[derive(Debug, Snafu)]
 enum Loss {
@@ -92,8 +93,20 @@ pub(crate) async fn find_loss(
         }
     }
 
-    let reelected = Token(Arc::new(Contents { partitions: reelected, ..Contents::clone(&token.0) }));
-    let findings = examine(client, &reelected, Patience::OnePass, deadline.capped(LEADER_WAIT)).await;
+    find_truncation(client, token.0.identity, &reelected, deadline).await
+}
+
+/// The error, of kind `Lost`, for records that an unclean election has cut. It needs Read on their topics.
+pub(crate) async fn find_truncation(
+    client: &Client,
+    writer: Identity,
+    written: &[TokenPartition],
+    deadline: Deadline,
+) -> Option<Error> {
+    if written.is_empty() {
+        return None;
+    }
+    let findings = examine(client, writer, written, Patience::OnePass, deadline.capped(LOG_WAIT)).await;
     let truncated = findings.into_iter().find(|found| found.finding() == Finding::Truncated)?;
     let missing = truncated.missing_records();
     Some(lost(Loss::Truncated { topic: truncated.topic, partition: truncated.partition, missing }))

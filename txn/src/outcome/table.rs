@@ -109,8 +109,8 @@ fn weigh(protocol: Option<Protocol>, facts: Facts, findings: &[Finding]) -> Reso
         Claim::Suggests(said) => Resolution::unknown(Some(said.outcome()), unproven),
         Claim::Open => by_coordinator(Outcome::Open, "the coordinator holds it open"),
         Claim::CannotDescribe if any(Finding::Unmarked) && only(&[Finding::Unmarked, Finding::Gone]) => {
- by_log(Outcome::Open, "no partition has a marker yet")
-}
+            by_log(Outcome::Open, "no partition has a marker yet")
+        }
         Claim::CannotDescribe | Claim::Nothing => Resolution::unknown(None, unproven),
     }
 }

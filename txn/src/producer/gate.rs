@@ -18,6 +18,7 @@ use tokio::sync::Notify;
 use super::ledger::Ledger;
 use crate::coordinator::TxnCoordinator;
 use crate::markers::{Checked, EarlierWrites, GroupWrite, MarkerCheck, Place};
+use crate::outcome::find_truncation;
 use crate::{Protocol, Resolution};
 
 #[derive(Debug, Snafu)]
@@ -32,6 +33,10 @@ enum NeedsAbort {
     Cancelled,
 }
 
+#[derive(Debug, Snafu)]
+#[snafu(display("an earlier transaction of this producer was committed, and is no longer whole"))]
+struct CommitWasCut;
+
 /// Shared by the driver, and by the sender's task while a transaction is open.
 #[derive(Debug)]
 pub(super) struct Gate {
@@ -42,6 +47,8 @@ pub(super) struct Gate {
     checking: tokio::sync::Mutex<()>,
     cancelled: Notify,
     unreadable: Mutex<BTreeSet<String>>,
+    /// A loss of committed records that no call has reported yet.
+    loss: Mutex<Option<Error>>,
 }
 
 /// What the gate has done for the current transaction.
@@ -61,6 +68,7 @@ impl Gate {
             checking: tokio::sync::Mutex::default(),
             cancelled: Notify::new(),
             unreadable: Mutex::default(),
+            loss: Mutex::default(),
         }
     }
 
@@ -121,8 +129,7 @@ impl Gate {
             let at_rest = if must_wait { self.coordinator.await_recent_markers().await } else { None };
             let topics: Vec<_> = topics.values().copied().cloned().collect();
             let check = self.marker_check(deadline).with_topics(&topics).at_rest(at_rest);
-            let leader_epoch = |place: &Place| leader(place).map(|(_, epoch)| epoch);
-            self.run(check, writes, |place| wanted.contains_key(place), leader_epoch).await
+            self.run(check, writes, |place| wanted.contains_key(place), deadline).await
         };
         self.pass(checking).await?;
 
@@ -168,7 +175,7 @@ impl Gate {
                 writes.insert(place, write);
             }
         }
-        self.run(self.marker_check(deadline), writes, |_| true, |_| None).await
+        self.run(self.marker_check(deadline), writes, |_| true, deadline).await
     }
 
     /// Checks the writes that `select` takes from the ledger.
@@ -181,7 +188,7 @@ impl Gate {
         let _checking = self.checking.lock().await;
         let writes = select(&self.ledger());
         let check = self.marker_check(deadline);
-        self.run(if looks_once { check.looks_once() } else { check }, writes, |_| true, |_| None).await
+        self.run(if looks_once { check.looks_once() } else { check }, writes, |_| true, deadline).await
     }
 
     fn marker_check(&self, deadline: Deadline) -> MarkerCheck<'_> {
@@ -195,17 +202,41 @@ impl Gate {
         check: MarkerCheck<'_>,
         writes: EarlierWrites,
         awaited: impl Fn(&Place) -> bool,
-        leader_epoch: impl Fn(&Place) -> Option<i32>,
+        deadline: Deadline,
     ) -> Checked {
         if writes.is_empty() {
             return Checked::default();
         }
         // Boxed, so that a transaction with nothing to check does not carry the memory of a repair.
         let mut checked = Box::pin(check.run(writes.clone(), &awaited)).await;
-        self.ledger().note(writes, &checked, leader_epoch);
+        Box::pin(self.look_for_truncation(&writes, &checked, deadline)).await;
+        self.ledger().note(writes, &checked);
         checked.held.retain(|place, _| awaited(place));
         checked.lost_aborts.retain(awaited);
         checked
+    }
+
+    /// An unclean election during a commit, or after it, cuts records without any error. Their writer hears of it here.
+    async fn look_for_truncation(&self, writes: &EarlierWrites, checked: &Checked, deadline: Deadline) {
+        let mut by_epoch = BTreeMap::<_, Vec<_>>::new();
+        for (place, leader_epoch) in &checked.closed {
+            if let Some((epoch, written)) = leader_epoch.and_then(|now| writes[place].committed_before(place, now)) {
+                by_epoch.entry(epoch).or_default().push(written);
+            }
+        }
+        let id = self.ledger().identity().id;
+        for (epoch, written) in by_epoch {
+            if let Some(loss) =
+                find_truncation(&self.coordinator.client, Identity { id, epoch }, &written, deadline).await
+            {
+                lock(&self.loss).get_or_insert(Error::new(ErrorKind::Lost, CommitWasCut).because(loss));
+            }
+        }
+    }
+
+    /// Fails, once, if a check has found that Kafka lost committed records.
+    pub(super) fn report_loss(&self) -> Result<()> {
+        lock(&self.loss).take().map_or(Ok(()), Err)
     }
 
     /// Fails unless the check has found nothing in the way.
@@ -220,6 +251,7 @@ impl Gate {
             () = cancelled => return Err(needs_abort(NeedsAbort::Cancelled)),
             checked = checking => checked,
         };
+        self.report_loss()?;
         if self.coordinator.stray_marker.load(Ordering::Relaxed) {
             return Err(needs_abort(NeedsAbort::StrayMarker));
         }
@@ -253,4 +285,9 @@ fn needs_abort(reason: NeedsAbort) -> Error {
 /// Whether the gate failed a transaction for a reason that the next `begin` removes.
 pub(crate) fn next_begin_mends(error: &Error) -> bool {
     error.is::<NeedsAbort>()
+}
+
+/// Whether the failure is news of an earlier transaction, which a retry of the current one would bury.
+pub(super) fn reports_a_loss(error: &Error) -> bool {
+    error.is::<CommitWasCut>()
 }

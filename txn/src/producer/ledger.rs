@@ -93,18 +93,13 @@ impl Ledger {
         writes.map(|(place, write)| (place.clone(), write.clone())).collect()
     }
 
-    /// Takes in what a check of these writes has found. `leader_epoch` is what was known of a place before the check.
-    pub(super) fn note(
-        &mut self,
-        mut writes: EarlierWrites,
-        checked: &Checked,
-        leader_epoch: impl Fn(&Place) -> Option<i32>,
-    ) {
-        for place in &checked.closed {
+    /// Takes in what a check of these writes has found.
+    pub(super) fn note(&mut self, mut writes: EarlierWrites, checked: &Checked) {
+        for (place, leader_epoch) in &checked.closed {
             self.unconfirmed.remove(place);
             self.lost_aborts.remove(place);
             if let Some(write) = writes.remove(place) {
-                let seen_at = leader_epoch(place).max(write.leader_epoch);
+                let seen_at = write.leader_epoch.max(*leader_epoch);
                 self.closed.insert(place.clone(), (write, seen_at));
             }
         }
@@ -145,14 +140,11 @@ impl Ledger {
         let proof = token.clone().filter(|_| decision.is_none());
         let author = Author::Transaction { epoch: self.identity.epoch, decision, token: proof };
         for (place, (leader_epoch, group)) in mem::take(&mut self.joined) {
-            let written = written.remove(&place);
-            let write = EarlierWrite {
-                offsets: written.and_then(|written| written.offsets),
-                topic_id: written.and_then(|written| written.topic_id()),
-                leader_epoch,
-                group,
-                ..EarlierWrite::by(author.clone())
+            let write = match written.remove(&place) {
+                Some(written) => EarlierWrite::of(written, author.clone()),
+                None => EarlierWrite::by(author.clone()),
             };
+            let write = EarlierWrite { leader_epoch, group, ..write };
             self.lost_aborts.remove(&place);
             self.unconfirmed.insert(place, write);
         }
@@ -171,7 +163,7 @@ mod tests {
 
     fn close(ledger: &mut Ledger, place: &Place, leader_epoch: i32) {
         let writes = EarlierWrites::from([(place.clone(), ledger.in_the_way(place, Some(leader_epoch)).unwrap())]);
-        ledger.note(writes, &Checked { closed: vec![place.clone()], ..Checked::default() }, |_| Some(leader_epoch));
+        ledger.note(writes, &Checked { closed: vec![(place.clone(), Some(leader_epoch))], ..Checked::default() });
     }
 
     #[test]

@@ -12,6 +12,7 @@ use tokio::time::timeout_at;
 
 use super::command::GroupOffsets;
 use super::driver::{Driver, State, Stored};
+use super::gate::reports_a_loss;
 use crate::coordinator::TransactionStatus;
 use crate::outcome::{Claim, Facts, Wait, find_loss, prove};
 use crate::token::Contents;
@@ -208,6 +209,7 @@ fn class_of(failure: &Error) -> ErrorClass {
     let denied = [ErrorCode::TRANSACTIONAL_ID_AUTHORIZATION_FAILED, ErrorCode::CLUSTER_AUTHORIZATION_FAILED];
     match failure.class() {
         ErrorClass::Fenced => ErrorClass::Fenced,
+        _ if reports_a_loss(failure) => ErrorClass::Fatal,
         // The next transaction would meet the same lost marker.
         ErrorClass::Fatal if failure.kind() == ErrorKind::Refused => ErrorClass::Fatal,
         _ if matches!(failure.kind(), ErrorKind::Unsupported | ErrorKind::Closed) => ErrorClass::Fatal,

@@ -20,13 +20,20 @@ impl Driver {
     /// Waits for markers, writes those that are lost where that is safe, and fails if any place is still held.
     pub(super) async fn check_markers(&mut self, scope: MarkerScope, deadline: Deadline) -> Result<()> {
         let mut checked = self.check_scope(&scope, deadline).await;
+        self.gate.report_loss()?;
         if !checked.lost_aborts.is_empty() && matches!(self.state, State::Idle) {
             match self.write_lost_aborts(deadline).await {
                 Ok(()) => checked = self.check_scope(&scope, deadline).await,
                 Err(error) => self.report("cannot have the coordinator write a lost abort marker", &error),
             }
         }
-        checked.into_result(|| Resolution::unknown(None, "a partition has no marker"))
+        let has_seen_markers = !checked.closed.is_empty();
+        checked.into_result(|| Resolution::unknown(None, "a partition has no marker"))?;
+        // The coordinator completes a transaction a moment after its last marker, and takes no other until then.
+        if has_seen_markers {
+            self.coordinator.describe_at_rest(deadline).await?;
+        }
+        Ok(())
     }
 
     async fn check_scope(&mut self, scope: &MarkerScope, deadline: Deadline) -> Checked {

@@ -13,7 +13,7 @@ use fencepost_client::{Client, Error, ErrorClass, ErrorKind, Result};
 
 pub use self::finding::{Finding, PartitionFinding};
 use self::partition::PartitionProof;
-use crate::{Token, TokenPartition};
+use crate::TokenPartition;
 
 /// How many partitions are read at once.
 const WIDTH: usize = 16;
@@ -29,16 +29,17 @@ pub(crate) enum Patience {
     ForMarkers,
 }
 
-/// What each of the token's partitions shows. It ends by the deadline.
+/// What each partition shows of the writer's records there. It ends by the deadline.
 pub(crate) async fn examine(
     client: &Client,
-    token: &Token,
+    writer: Identity,
+    partitions: &[TokenPartition],
     patience: Patience,
     deadline: Deadline,
 ) -> Vec<PartitionFinding> {
-    let leaders = LeaderCheck::new(client, token.partitions().iter().map(TokenPartition::topic));
-    let examiner = |written| Examiner::new(client, &leaders, token.0.identity, written);
-    let mut examiners: Vec<_> = token.partitions().iter().map(examiner).collect();
+    let leaders = LeaderCheck::new(client, partitions.iter().map(TokenPartition::topic));
+    let examiner = |written| Examiner::new(client, &leaders, writer, written);
+    let mut examiners: Vec<_> = partitions.iter().map(examiner).collect();
     let mut poller = Poller::new(client, deadline);
     let awaits_markers = patience == Patience::ForMarkers;
     loop {

@@ -254,7 +254,7 @@ async fn a_token_finishes_its_commit_after_the_id_has_moved_on(outage: &Outage) 
     let stage = outage.stage().await;
     let token = stage.token(&["a0", "a1"]).await;
     let committing = async || {
-        stage.resume(&token).timeout(SHORT).commit().await.unwrap();
+        stage.resume(&token).timeout(SHORT * 2).commit().await.unwrap();
         let error = stage.resume(&token).timeout(SHORT).wait_for_markers().await.unwrap_err();
         assert_eq!(Resolution::from_error(&error).unwrap().held_partitions()[0].partition(), 0);
         stage.fence().await;

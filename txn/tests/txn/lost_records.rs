@@ -1,7 +1,7 @@
 //! A transaction some of whose records leave the log before it is committed.
 
 use fencepost_client::{ErrorClass, ErrorKind, Outcome, Record, Result};
-use fencepost_harness::{Cluster, Flavor, on_every_broker};
+use fencepost_harness::{Cluster, Flavor, on_every_broker, unique};
 use fencepost_txn::{Transaction, TransactionalProducer};
 
 use crate::stage::{NOTHING, Stage, fails};
@@ -78,11 +78,14 @@ async fn an_unclean_election_under_a_transaction_is_no_plain_success() {
     for txn in &transactions {
         txn.send(&topic, Record::new("cut")).await.unwrap().await.unwrap();
     }
+    let committed = TransactionalProducer::builder(&stages[0].other, unique("committed")).init().await.unwrap();
+    stages[0].commit(&committed, &["cut"]).await;
     let token = transactions.pop().unwrap().prepare().await.unwrap().token().clone();
     cluster.elect_unclean(&topic, 0).await;
     cluster.write(&topic, ["other", "other"]).await;
 
     is_lost(transactions.pop().unwrap().commit().await, ErrorClass::Abortable, Outcome::Aborted);
+    assert_eq!(committed.wait_for_markers().await.unwrap_err().kind(), ErrorKind::Lost);
     for _ in 0..2 {
         is_lost(stages[1].resume(&token).commit().await, ErrorClass::Fatal, Outcome::Torn);
     }

@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use fencepost_client::seam::Connection;
 use fencepost_client::seam::request::{
-    ActiveProducer, Call, DescribeProducers, FanOut, ListOffsets, Partition, Route, left_out,
+    ActiveProducer, Call, DescribeProducers, FanOut, ListOffsets, Partition, Route, left_out, transaction_version,
 };
 use fencepost_client::{Isolation, Result};
 
@@ -119,6 +119,5 @@ impl<'a> Siblings<'a> {
 async fn has_v2(fan_out: &FanOut<'_>) -> Result<bool> {
     let mut call = Call::new(fan_out.client).versions(0..=4);
     let response = call.ask(Route::Any, &Connection::api_versions_request(), |response| response.error).await?;
-    let mut features = response.finalized_features.iter();
-    Ok(features.any(|feature| feature.name == "transaction.version" && feature.max_version_level >= 2))
+    Ok(transaction_version(&response) >= 2)
 }
