@@ -54,6 +54,8 @@ pub(super) struct Partition {
     pub(super) sequencer: Sequencer<Batch>,
     /// Batches in flight all use one connection, which keeps them in order.
     pub(super) connection: Option<Arc<Connection>>,
+    /// Whether a request has gone without any reply since the last search of the log, and so may still arrive.
+    pub(super) has_unanswered: bool,
     /// Failed attempts in a row, and the end of the pause after the last.
     pub(super) failures: u32,
     pub(super) retry_at: Option<Instant>,
@@ -74,6 +76,7 @@ impl Partition {
             open: None,
             sequencer,
             connection: None,
+            has_unanswered: false,
             failures: 0,
             retry_at: None,
             awaited_round: None,

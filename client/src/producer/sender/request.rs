@@ -149,6 +149,7 @@ impl Sender {
                 }
             }
             if let Answer::Retry { maybe_applied: true, .. } | Answer::Refused { maybe_applied: true, .. } = answer {
+                partition.has_unanswered |= response.is_err();
                 partition.sequencer.distrust_if_older(client.runtime().timestamp() - i64::from(millis(search::OLD)));
             }
             partition.sequencer.answered(*attempt, answer, now);

@@ -3,6 +3,7 @@
 //! A broker drops a resent batch only while it remembers the producer, and it forgets one by the timestamps of its
 //! records and not by when they came. A producer of old records is forgotten at the broker's next sweep or restart.
 
+use std::mem;
 use std::time::Duration;
 
 use fencepost_protocol::Uuid;
@@ -26,7 +27,7 @@ const MOST_BYTES: u64 = 64 << 20;
 
 #[derive(Debug, Snafu)]
 #[snafu(display(
-    "it went unanswered and is not sent again: the producer's records are over 12 hours old, so the broker may have \
+    "it may be stored, and is not sent again: the producer's records are over 12 hours old, so the broker may have \
      forgotten the producer and would store them twice"
 ))]
 struct NotResent;
@@ -40,6 +41,7 @@ impl Sender {
             key: key.clone(),
             topic_id: partition.topic_id.filter(|id| !id.is_zero()),
             sent_to: partition.connection.as_ref().map(|connection| connection.address().clone()),
+            may_still_arrive: mem::take(&mut partition.has_unanswered),
             search,
         };
         self.jobs.push(async move {
@@ -58,8 +60,10 @@ struct Searcher {
     client: Client,
     key: PartitionKey,
     topic_id: Option<Uuid>,
-    /// The broker that left the batches unanswered.
+    /// The broker that left the batches in doubt.
     sent_to: Option<Address>,
+    /// A request without a reply can reach that broker at any time, even when it leads the partition again.
+    may_still_arrive: bool,
     search: Search,
 }
 
@@ -73,8 +77,9 @@ impl Searcher {
             let leader = log.current_leader().await?;
             let is_whole = self.read_once(&log, found).await?;
             if log.current_leader().await? == leader {
-                // The broker that was sent a batch may have it above its high watermark, or may yet receive it.
-                return Ok(is_whole && Some(self.client.cluster().broker(leader.node)?) != self.sent_to);
+                // The broker that was sent a batch may have it above its high watermark.
+                let has_moved = Some(self.client.cluster().broker(leader.node)?) != self.sent_to;
+                return Ok(is_whole && has_moved && !self.may_still_arrive);
             }
         }
     }

@@ -102,5 +102,13 @@ async fn old_records_follow_their_partition_to_a_new_leader() {
     assert_eq!(offset(scene.send("before", TWO_DAYS).await).await, Some(0));
     cluster.move_leader(scene.topic.name(), 0, 2).await;
     assert_eq!(offset(scene.send("after", TWO_DAYS).await).await, Some(1));
+
+    // A request that is stranded on its way to the old leader may still arrive when that broker leads again.
+    let holding = scene.proxy.on::<ProduceRequest>().once().hold_request();
+    let delivery = scene.send("stranded", TWO_DAYS).await;
+    let stranded = holding.held().await;
+    cluster.move_leader(scene.topic.name(), 0, 1).await;
+    drop(stranded);
+    assert_eq!(fate(delivery).await.unwrap_err().class(), ErrorClass::OutcomeUnknown);
     assert_eq!(scene.stored().await, ["before", "after"]);
 }
