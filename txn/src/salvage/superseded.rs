@@ -138,8 +138,11 @@ impl<'a> KeyCheck<'a> {
     /// Looks at each partition's records below its offset in `ends`.
     pub(super) async fn read_until(&mut self, ends: &[i64], waits: Waits) -> Result<()> {
         let written = self.salvage.token.partitions();
+        // A check that starts over must get at least as far as the earlier ones did.
+        let furthest = |(checked, &end): (&Option<Checked>, &i64)| checked.as_ref().map_or(end, |c| c.until.max(end));
+        let ends: Vec<_> = self.partitions.iter().zip(ends).map(furthest).collect();
         'check: loop {
-            let unread = self.partitions.iter().zip(ends);
+            let unread = self.partitions.iter().zip(&ends);
             let unread = unread.filter_map(|(checked, end)| Some((end - checked.as_ref()?.until).max(0) as u64));
             let mut tracker = Tracker::start(self.salvage, SalvageStep::Checking, unread.sum());
             for (partition, &end) in ends.iter().enumerate() {
