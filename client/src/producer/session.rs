@@ -109,12 +109,22 @@ pub struct Written {
     pub offsets: Option<(i64, i64)>,
     /// How many records.
     pub count: u64,
+    /// The id of the broker that acknowledged the last of them.
+    pub stored_by: i32,
 }
 
 impl Report {
-    pub(super) fn add(&mut self, key: &PartitionKey, topic_id: Uuid, base_offset: Option<i64>, count: u32) {
+    pub(super) fn add(
+        &mut self,
+        key: &PartitionKey,
+        topic_id: Uuid,
+        stored_by: i32,
+        base_offset: Option<i64>,
+        count: u32,
+    ) {
         let offsets = base_offset.map(|base| (base, base.saturating_add(i64::from(count) - 1)));
-        let written = self.written.entry(key.clone()).or_insert(Written { topic_id, offsets, count: 0 });
+        let written = self.written.entry(key.clone()).or_insert(Written { topic_id, offsets, count: 0, stored_by });
+        written.stored_by = stored_by;
         written.count += u64::from(count);
         written.offsets = written.offsets.zip(offsets).map(|(old, new)| (old.0.min(new.0), old.1.max(new.1)));
     }

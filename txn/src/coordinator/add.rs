@@ -131,9 +131,8 @@ impl TxnCoordinator {
         OffsetsSent { result, unanswered: call.unanswered() }
     }
 
-    /// Whether a group's coordinator is older than Kafka 4.0. When such a broker refuses a delayed TxnOffsetCommit of an
-    /// earlier epoch, it also forgets the offsets that are pending under that producer id.
-    pub(crate) async fn may_drop_pending_offsets(&self, group: &Coordinator, deadline: Deadline) -> Result<bool> {
+    /// Whether a group's coordinator is older than Kafka 4.0.
+    pub(crate) async fn is_before_kafka_4(&self, group: &Coordinator, deadline: Deadline) -> Result<bool> {
         let connection = self.call(deadline).connection(Route::Coordinator(group)).await?;
         Ok(connection.version::<TxnOffsetCommitRequest>(ADDS_THE_GROUP..=i16::MAX).is_err())
     }

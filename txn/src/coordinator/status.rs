@@ -10,6 +10,7 @@ use fencepost_client::{Error, ErrorKind, Result};
 use snafu::Snafu;
 
 use super::{Decision, TxnCoordinator};
+use crate::Token;
 
 /// The state of a transactional id at its coordinator.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -147,6 +148,10 @@ impl TransactionStatus {
 
     pub(crate) fn lists(&self, topic: &str, partition: i32) -> bool {
         self.partitions().binary_search_by(|(name, index)| (name.as_str(), *index).cmp(&(topic, partition))).is_ok()
+    }
+
+    pub(crate) fn lists_all(&self, token: &Token) -> bool {
+        token.partitions().iter().all(|written| self.lists(written.topic(), written.partition()))
     }
 
     /// A status with no partitions, for tests.

@@ -30,6 +30,7 @@ pub(crate) struct MarkerCheck<'a> {
     pub(super) live: Option<Identity>,
     pub(super) writes_markers: bool,
     looks_once: bool,
+    suspects_until: Deadline,
     /// A confirmed coordinator was at rest in an earlier round.
     was_at_rest: bool,
     /// The leader epoch at which each partition was last looked at.
@@ -58,6 +59,7 @@ impl<'a> MarkerCheck<'a> {
             live: None,
             writes_markers: true,
             looks_once: false,
+            suspects_until: deadline,
             was_at_rest: false,
             leader_epochs: BTreeMap::new(),
         }
@@ -80,6 +82,11 @@ impl<'a> MarkerCheck<'a> {
         Self { writes_markers, ..self }
     }
 
+    /// Gives up on a place that is only suspected after the client's timeout, although an outage is waited out.
+    pub(crate) fn suspects_briefly(self) -> Self {
+        Self { suspects_until: self.deadline.capped(self.coordinator.client_timeout()), ..self }
+    }
+
     /// Gives up at once on a place that has no leader or is only suspected.
     pub(crate) fn looks_once(self) -> Self {
         Self { looks_once: true, ..self }
@@ -91,7 +98,7 @@ impl<'a> MarkerCheck<'a> {
         let mut checked = Checked::default();
         let mut poller = Poller::new(client, self.deadline);
         let mut retries = Retries::new(client, self.deadline);
-        let mut suspicion = Suspicion::new(client, self.deadline);
+        let mut suspicion = Suspicion::new(self.suspects_until);
         loop {
             let mut failure = None;
             for (place, sighting) in self.look(&mut pending).await {

@@ -35,6 +35,8 @@ pub(crate) struct EarlierWrite {
     pub(crate) group: Option<GroupWrite>,
     /// Whether only certain evidence counts against it: its marker was seen once, or it may never have been made.
     pub(crate) is_presumed_closed: bool,
+    /// The transaction may never have added the partition, so records of an earlier epoch there are not its own.
+    pub(crate) is_a_guess: bool,
 }
 
 /// Whose write it is.
@@ -56,6 +58,7 @@ impl EarlierWrite {
             leader_epoch: None,
             group: None,
             is_presumed_closed: false,
+            is_a_guess: false,
         }
     }
 

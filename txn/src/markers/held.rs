@@ -27,8 +27,8 @@ pub(super) enum Obstacle {
     ))]
     Unwritable { place: String, marker: &'static str },
     #[snafu(display(
-        "a transaction has been open in {place} since before an election, and it may be an earlier one of this id \
-         whose marker Kafka has lost; `fencepost stuck` tells, and so would the Read ACL on that topic"
+        "a transaction stays open in {place}, and it may be an earlier one of this id whose marker Kafka has lost; \
+         `fencepost stuck` tells, and so would the Read ACL on that topic"
     ))]
     Suspected { place: String },
     #[snafu(display("the marker of this id's earlier transaction in {place} has not been seen"))]

@@ -32,7 +32,7 @@ enum Sighting {
     Closed,
     /// The coordinator is done with it, and it is still open.
     Open(OpenRecords),
-    /// A transaction that may be this one has been open since before an election, and ACLs hide whose it is.
+    /// ACLs hide whose transaction is open there, and it may be this one: it is older than an election, or holds offsets.
     Suspected,
 }
 

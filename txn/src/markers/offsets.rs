@@ -41,13 +41,15 @@ impl MarkerCheck<'_> {
             }
         }
         self.await_rest().await?;
-        let is_pending = !group.partitions.is_empty();
+        // A coordinator before 4.0 skips no marker, so pending offsets that cannot be traced are another member's.
+        let is_suspect = !group.partitions.is_empty()
+            && (is_one_transaction || !self.coordinator.is_before_kafka_4(&group.coordinator, self.deadline).await?);
         let name = group.coordinator.key().to_owned();
         match self.describe_offsets_partition(&name, write).await {
             Err(error)
                 if matches!(error.kind(), ErrorKind::Denied | ErrorKind::Unsupported | ErrorKind::UnknownTopic) =>
             {
-                Ok(if is_pending { Sighting::Suspected } else { Sighting::Closed })
+                Ok(if is_suspect { Sighting::Suspected } else { Sighting::Closed })
             }
             sighting => sighting,
         }

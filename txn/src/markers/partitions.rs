@@ -134,7 +134,8 @@ pub(super) fn sighting(
     let Some(start_offset) = producer.start_offset() else { return Sighting::Closed };
     let is_a_successors = producer.producer_epoch() > write.author.last_epoch()
         && write.offsets.is_none_or(|(_, last)| start_offset > last);
-    if is_a_successors {
+    let is_a_predecessors = write.is_a_guess && producer.producer_epoch() < write.author.last_epoch();
+    if is_a_successors || is_a_predecessors {
         return Sighting::Closed;
     }
     Sighting::Open(OpenRecords { partition: partition.clone(), start_offset, producer: Some(*producer) })

@@ -3,9 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use fencepost_client::Client;
 use fencepost_client::ErrorKind;
-use fencepost_client::seam::Internals;
 use fencepost_client::seam::request::{
     Deadline, DescribeTransactions, FanOut, ListTransactions, TransactionState, list_transactions,
 };
@@ -28,8 +26,8 @@ pub(super) struct Suspicion {
 }
 
 impl Suspicion {
-    pub(super) fn new(client: &Client, deadline: Deadline) -> Self {
-        Self { limit: deadline.capped(client.settings().timeout), rivals: BTreeMap::new() }
+    pub(super) fn new(limit: Deadline) -> Self {
+        Self { limit, rivals: BTreeMap::new() }
     }
 
     pub(super) fn has_lasted(&self) -> bool {

@@ -83,13 +83,10 @@ pub(crate) async fn end(
         None => coordinator.end(writer, token.protocol(), history.decision, LEVEL_MAX_AGE, until).await,
     };
 
-    let lists_all = |status: &TransactionStatus| {
-        token.partitions().iter().all(|written| status.lists(written.topic(), written.partition()))
-    };
     history.in_doubt = answer.in_doubt;
     // Under v1 a coordinator refuses the abort of a committed transaction, unless a late request has opened another.
     let may_abort_another = is_v2_abort || (history.decision == Decision::Abort && history.unanswered);
-    history.maybe_over |= may_abort_another && !open.is_some_and(lists_all);
+    history.maybe_over |= may_abort_another && !open.is_some_and(|open| open.lists_all(token));
     let resolution = match history.after_answer(answer.result.as_ref().err()) {
         Step::Committed => Some(decide(Some(token), Facts::of(Claim::Decided(Decision::Commit)), Vec::new())),
         Step::MustAbort => None,

@@ -7,7 +7,9 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use fencepost_client::seam::request::{Deadline, ListOffsets, Partition, existing_topic, metadata};
+use fencepost_client::seam::request::{
+    Deadline, ListOffsets, OffsetForLeaderEpoch, Partition, existing_topic, metadata,
+};
 use fencepost_client::seam::{Compose, Identity, side_by_side};
 use fencepost_client::{Client, Error, ErrorKind, Result, Topic};
 use fencepost_protocol::ErrorCode;
@@ -15,6 +17,7 @@ use fencepost_protocol::messages::metadata::MetadataResponse;
 use snafu::Snafu;
 
 use crate::coordinator::TxnCoordinator;
+use crate::markers::leader_in;
 use crate::proof::{Patience, examine};
 use crate::{Finding, Token, TokenPartition};
 
@@ -22,6 +25,15 @@ use crate::{Finding, Token, TokenPartition};
 const LEADER_WAIT: Duration = Duration::from_secs(3);
 /// How long a log that has just had an election gets to be read. Its high watermark may have to catch up first.
 const LOG_WAIT: Duration = Duration::from_secs(10);
+
+/// Which leader has stored a live writer's records in a partition.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct StoredBy {
+    /// The broker that acknowledged the last of them.
+    pub(crate) node: i32,
+    /// The leader epoch before the first.
+    pub(crate) joined_at_epoch: i32,
+}
 
 #[derive(Debug, Snafu)]
 enum Loss {
@@ -32,17 +44,17 @@ enum Loss {
          records before their commit"
     ))]
     Expired { topic: Arc<str>, partition: i32, log_start: i64 },
-    #[snafu(display("partition {partition} of {topic:?} has lost {missing} of the records in an unclean election"))]
-    Truncated { topic: Arc<str>, partition: i32, missing: u64 },
+    #[snafu(display("partition {partition} of {topic:?} has lost records of the transaction in an unclean election"))]
+    Truncated { topic: Arc<str>, partition: i32 },
 }
 
 /// The error, of kind `Lost`, for a transaction whose records are known not to be whole. It needs only Describe.
 ///
-/// `leader_epochs` are those at which the partitions were written, if known. A log whose epoch has risen is read.
+/// Only the live writer knows which leaders the records were `stored_by`, and so whether there has been an election since.
 pub(crate) async fn find_loss(
     coordinator: &TxnCoordinator,
     token: &Token,
-    leader_epochs: &BTreeMap<Partition, i32>,
+    stored_by: &BTreeMap<Partition, StoredBy>,
     deadline: Deadline,
 ) -> Option<Error> {
     let client = &coordinator.client;
@@ -68,19 +80,23 @@ pub(crate) async fn find_loss(
     }
 
     // The client's metadata may name a leader that has handed over since.
-    let leaders = coordinator.fan_out(deadline.capped(LEADER_WAIT));
+    let leaders = coordinator.fan_out(deadline.capped(LOG_WAIT));
     let mut moved = Vec::new();
     let mut reelected = Vec::new();
+    let mut succeeded = BTreeMap::new();
     for written in token.partitions() {
-        let Some((node, epoch)) = crate::markers::leader_in(&current, written.topic(), written.partition) else {
+        let Some((node, epoch)) = leader_in(&current, written.topic(), written.partition) else {
             continue;
         };
         let key = written.key();
-        if leader_epochs.get(&key).is_some_and(|written_at| *written_at < epoch) {
+        leaders.assume_leader(key.clone(), node, epoch);
+        if let Some(then) = stored_by.get(&key).filter(|then| then.joined_at_epoch < epoch) {
             reelected.push(written.clone());
+            if then.node != node {
+                succeeded.insert(key.clone(), epoch - 1);
+            }
         }
         if log_starts.get(&key).is_some_and(|answer| answer.as_ref().is_err_and(|e| e.kind() != ErrorKind::Timeout)) {
-            leaders.assume_leader(key.clone(), node, epoch);
             moved.push(key);
         }
     }
@@ -93,6 +109,15 @@ pub(crate) async fn find_loss(
         }
     }
 
+    // Another broker's epoch begins after every record that it took over. That shows most cuts without the right to read.
+    let ends = leaders.ask(&OffsetForLeaderEpoch { epochs: succeeded.clone() }, succeeded.into_keys().collect()).await;
+    for written in &reelected {
+        if let (Some((_, last)), Some(Ok(Some(end)))) = (written.offsets, ends.get(&written.key()))
+            && end.offset <= last
+        {
+            return Some(lost(Loss::Truncated { topic: written.topic.clone(), partition: written.partition }));
+        }
+    }
     find_truncation(client, token.0.identity, &reelected, deadline).await
 }
 
@@ -108,8 +133,7 @@ pub(crate) async fn find_truncation(
     }
     let findings = examine(client, writer, written, Patience::OnePass, deadline.capped(LOG_WAIT)).await;
     let truncated = findings.into_iter().find(|found| found.finding() == Finding::Truncated)?;
-    let missing = truncated.missing_records();
-    Some(lost(Loss::Truncated { topic: truncated.topic, partition: truncated.partition, missing }))
+    Some(lost(Loss::Truncated { topic: truncated.topic, partition: truncated.partition }))
 }
 
 fn looks_deleted(current: &MetadataResponse, written: &TokenPartition) -> bool {

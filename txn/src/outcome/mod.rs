@@ -18,5 +18,5 @@ mod table;
 pub(crate) use claim::{Claim, Subject};
 pub(crate) use end_txn::{History, is_no_answer};
 pub(crate) use executor::{BRIEF_WAIT, Ended, Wait, coordinators_share, end, prove, status};
-pub(crate) use loss::{find_loss, find_truncation};
+pub(crate) use loss::{StoredBy, find_loss, find_truncation};
 pub(crate) use table::{Facts, Progress, decide};

@@ -31,6 +31,8 @@ pub(super) fn is_passing(error: &Error) -> bool {
         ErrorClass::Retriable | ErrorClass::OutcomeUnknown => true,
         ErrorClass::Abortable => {
             is_stale(error)
+                // What may be a lost marker may also be another writer's transaction, which will end.
+                || error.kind() == ErrorKind::Refused
                 || std::iter::successors(Some(error), |error| error.last_cause()).any(|error| {
                     error.kind() == ErrorKind::Timeout
                         || next_begin_mends(error)

@@ -47,10 +47,33 @@ impl Driver {
         if !self.epoch.left_open {
             self.gate.ledger().finish(Some(Decision::Abort));
         }
+        let is_split = self.is_split(&token, deadline.halved()).await;
+        if is_split {
+            self.gate.ledger().finish(None);
+        }
         match self.send_abort(!token.is_empty(), deadline).await {
+            Ok(()) if is_split => {
+                self.read_logs(&token, Wait::IfUnproven, deadline).await.expect(Decision::Abort, None).map(drop)
+            }
             Err(refusal) if !is_no_answer(&refusal) => self.explain_refusal(&token, refusal, deadline).await,
             result => result,
         }
+    }
+
+    /// Whether somebody has ended the first part of a v1 transaction by its id, so that an abort takes only the rest.
+    async fn is_split(&self, token: &Token, deadline: Deadline) -> bool {
+        if self.gate.additions() < 2 || token.partitions().is_empty() {
+            return false;
+        }
+        let status = self.coordinator.describe(deadline).await;
+        status.is_ok_and(|status| status.is_ongoing_at(self.epoch.identity) && !status.lists_all(token))
+    }
+
+    async fn read_logs(&self, token: &Token, wait: Wait, deadline: Deadline) -> Resolution {
+        let deadline = deadline.capped(self.coordinator.client_timeout());
+        let resolution = prove(&self.coordinator, token, Facts::of(Claim::Nothing), wait, deadline).await;
+        // Its token would name part of a transaction, which nobody must commit.
+        Resolution { token: None, ..resolution }
     }
 
     /// Ends whatever an earlier abort left open.
@@ -114,10 +137,7 @@ impl Driver {
         }
         let fenced = refusal.class() == ErrorClass::Fenced;
         let wait = if fenced { Wait::Briefly } else { Wait::IfUnproven };
-        let deadline = deadline.capped(self.coordinator.client_timeout());
-        let resolution = prove(&self.coordinator, token, Facts::of(Claim::Nothing), wait, deadline).await;
-        // Its token would name part of a transaction, which nobody must commit.
-        let resolution = Resolution { token: None, ..resolution };
+        let resolution = self.read_logs(token, wait, deadline).await;
         match resolution.outcome {
             Outcome::Aborted if fenced => Err(refusal.ended(Outcome::Aborted, resolution)),
             Outcome::Unknown if fenced => Err(refusal),

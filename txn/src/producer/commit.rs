@@ -51,8 +51,7 @@ impl Driver {
         if decision == Decision::Abort {
             return self.end(&stored, decision, true, deadline).await;
         }
-        let leader_epochs = self.gate.ledger().leader_epochs();
-        if let Some(loss) = find_loss(&self.coordinator, token, &leader_epochs, coordinators_share(deadline)).await
+        if let Some(loss) = find_loss(&self.coordinator, token, &stored.stored_by, coordinators_share(deadline)).await
             && self.coordinator.describe_own(token.0.identity, deadline).await?.may_be_open_at(token.0.identity)
         {
             return match self.end(&stored, Decision::Abort, true, deadline).await {

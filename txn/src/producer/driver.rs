@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use fencepost_client::seam::request::{Coordinator, Deadline};
+use fencepost_client::seam::request::{Coordinator, Deadline, Partition};
 use fencepost_client::seam::{Compose, Engine, Inlet, Internals};
 use fencepost_client::{Activity, Error, ErrorClass, Outcome, Result};
 use tokio::sync::mpsc;
@@ -17,6 +17,7 @@ use super::gate::Gate;
 use super::{Reply, Transaction};
 use crate::Token;
 use crate::coordinator::{Decision, TxnCoordinator};
+use crate::outcome::StoredBy;
 
 pub(super) enum State {
     Idle,
@@ -33,6 +34,7 @@ pub(super) enum State {
 #[derive(Clone)]
 pub(super) struct Stored {
     pub(super) token: Token,
+    pub(super) stored_by: Arc<BTreeMap<Partition, StoredBy>>,
     /// One of its requests may still arrive.
     pub(super) unanswered: bool,
     /// Somebody else has ended it, or a part of it.

@@ -111,7 +111,7 @@ impl Gate {
             partitions.iter().cloned().map(Place::Partition).map(|place| (place.clone(), leader(&place))).collect();
 
         let checking = async {
-            let _checking = self.checking.lock().await;
+            let _turn = self.turn(deadline).await?;
             let mut writes = EarlierWrites::new();
             for (place, leader) in &wanted {
                 let write = self.ledger().in_the_way(place, leader.map(|(_, epoch)| epoch));
@@ -128,8 +128,8 @@ impl Gate {
             let must_wait = protocol == Protocol::V2 || !writes.is_empty();
             let at_rest = if must_wait { self.coordinator.await_recent_markers().await } else { None };
             let topics: Vec<_> = topics.values().copied().cloned().collect();
-            let check = self.marker_check(deadline).with_topics(&topics).at_rest(at_rest);
-            self.run(check, writes, |place| wanted.contains_key(place), deadline).await
+            let check = self.marker_check(deadline).with_topics(&topics).at_rest(at_rest).suspects_briefly();
+            Ok(self.run(check, writes, |place| wanted.contains_key(place), deadline).await)
         };
         self.pass(checking).await?;
 
@@ -164,8 +164,8 @@ impl Gate {
         self.coordinator.add_group(identity, &name, deadline).await
     }
 
-    pub(super) async fn check_groups(&self, groups: &[GroupWrite], deadline: Deadline) -> Checked {
-        let _checking = self.checking.lock().await;
+    pub(super) async fn check_groups(&self, groups: &[GroupWrite], deadline: Deadline) -> Result<Checked> {
+        let _turn = self.turn(deadline).await?;
         let mut writes = self.ledger().unconfirmed(|place, _| matches!(place, Place::Group(_)));
         for group in groups {
             let place = Place::Group(group.coordinator.key().to_owned());
@@ -175,7 +175,7 @@ impl Gate {
                 writes.insert(place, write);
             }
         }
-        self.run(self.marker_check(deadline), writes, |_| true, deadline).await
+        Ok(self.run(self.marker_check(deadline), writes, |_| true, deadline).await)
     }
 
     /// Checks the writes that `select` takes from the ledger.
@@ -184,11 +184,18 @@ impl Gate {
         select: impl FnOnce(&Ledger) -> EarlierWrites,
         looks_once: bool,
         deadline: Deadline,
-    ) -> Checked {
-        let _checking = self.checking.lock().await;
+    ) -> Result<Checked> {
+        let _turn = self.turn(deadline).await?;
         let writes = select(&self.ledger());
         let check = self.marker_check(deadline);
-        self.run(if looks_once { check.looks_once() } else { check }, writes, |_| true, deadline).await
+        Ok(self.run(if looks_once { check.looks_once() } else { check }, writes, |_| true, deadline).await)
+    }
+
+    async fn turn(&self, deadline: Deadline) -> Result<tokio::sync::MutexGuard<'_, ()>> {
+        match self.checking.try_lock() {
+            Ok(turn) => Ok(turn),
+            Err(_) => deadline.within(&self.coordinator.client, async { Ok(self.checking.lock().await) }).await,
+        }
     }
 
     fn marker_check(&self, deadline: Deadline) -> MarkerCheck<'_> {
@@ -240,7 +247,7 @@ impl Gate {
     }
 
     /// Fails unless the check has found nothing in the way.
-    async fn pass(&self, checking: impl Future<Output = Checked>) -> Result<()> {
+    async fn pass(&self, checking: impl Future<Output = Result<Checked>>) -> Result<()> {
         let mut cancelled = pin!(self.cancelled.notified());
         cancelled.as_mut().enable();
         if lock(&self.current).is_cancelled {
@@ -249,7 +256,7 @@ impl Gate {
         let checked = tokio::select! {
             biased;
             () = cancelled => return Err(needs_abort(NeedsAbort::Cancelled)),
-            checked = checking => checked,
+            checked = checking => checked?,
         };
         self.report_loss()?;
         if self.coordinator.stray_marker.load(Ordering::Relaxed) {

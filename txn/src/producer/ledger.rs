@@ -15,12 +15,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 use std::sync::Arc;
 
-use fencepost_client::seam::Identity;
 use fencepost_client::seam::request::Partition;
+use fencepost_client::seam::{Identity, Report};
 
 use crate::Token;
 use crate::coordinator::{Decision, Predecessor};
 use crate::markers::{Author, Checked, EarlierWrite, EarlierWrites, GroupWrite, OFFSETS_TOPIC, Place};
+use crate::outcome::StoredBy;
 
 #[derive(Debug)]
 pub(super) struct Ledger {
@@ -119,12 +120,14 @@ impl Ledger {
         self.unconfirmed(|place, _| self.lost_aborts.contains(place))
     }
 
-    pub(super) fn leader_epochs(&self) -> BTreeMap<Partition, i32> {
-        let epochs = self.joined.iter().filter_map(|(place, (epoch, _))| match place {
-            Place::Partition(partition) => Some((partition.clone(), (*epoch)?)),
-            Place::Group(_) => None,
+    /// The leaders that have stored the current transaction's records.
+    pub(super) fn stored_by(&self, report: &Report) -> BTreeMap<Partition, StoredBy> {
+        let leaders = report.written.iter().filter_map(|((topic, index), written)| {
+            let partition = (topic.to_string(), *index);
+            let joined_at_epoch = self.joined.get(&Place::Partition(partition.clone()))?.0?;
+            Some((partition, StoredBy { node: written.stored_by, joined_at_epoch }))
         });
-        epochs.collect()
+        leaders.collect()
     }
 
     /// The current transaction has stored all that it ever will, as far as its writer knows.

@@ -134,7 +134,8 @@ impl TransactionalProducer {
     pub(crate) async fn recover_group(&self, group: &str, topics: &[impl AsRef<str>]) -> Result<()> {
         let partitions = topics.iter().map(|topic| (topic.as_ref().to_owned(), 0)).collect();
         let scope = MarkerScope::Group(group.to_owned(), partitions);
-        self.check_markers(scope, self.mailbox.coordinator.client_timeout()).await
+        // Offsets that another member has left pending look the same, until its transaction has timed out.
+        self.check_markers(scope, self.mailbox.commit_timeout + self.mailbox.coordinator.client_timeout()).await
     }
 
     /// As [`wait_for_markers`](Self::wait_for_markers), with a timeout of its own.

@@ -59,7 +59,7 @@ impl Driver {
                 unanswered |= self.gate.admit_group(group, self.epoch.protocol, deadline).await?;
                 let may_be_dropped = self.epoch.protocol == Protocol::V1
                     && self.stray_offsets_until.is_some_and(|until| Instant::now() < until)
-                    && self.coordinator.may_drop_pending_offsets(&coordinator, deadline).await?;
+                    && self.coordinator.is_before_kafka_4(&coordinator, deadline).await?;
                 for _ in 0..ATTEMPTS {
                     unanswered |= self.send_offsets(&coordinator, member.as_ref(), &offsets, deadline).await?;
                     if !may_be_dropped || self.are_pending(&coordinator, &offsets, deadline).await? {

@@ -16,7 +16,7 @@ use super::gate::reports_a_loss;
 use crate::coordinator::TransactionStatus;
 use crate::outcome::{Claim, Facts, Wait, find_loss, prove};
 use crate::token::Contents;
-use crate::{Evidence, Finding, PartitionFinding, Protocol, Resolution, Token, TokenPartition};
+use crate::{Evidence, Finding, Protocol, Resolution, Token, TokenPartition};
 
 /// A transaction whose records were all stored within its commit, and sent within this time, is not checked for losses.
 const MOMENTS_AGO: Duration = Duration::from_millis(250);
@@ -61,27 +61,20 @@ impl Driver {
     /// Aborts a transaction that cannot commit, and returns the error that says so.
     pub(super) async fn abort_after(&mut self, failure: Error, deadline: Deadline) -> Error {
         let class = class_of(&failure);
-        let found = Resolution::from_error(&failure).cloned();
-        let is_whole = failure.is::<Ended>();
-        let error = match (self.abort(deadline).await, found) {
-            // The abort is of the later records alone.
-            (_, Some(found)) if is_whole && found.outcome != Outcome::Aborted => {
-                let outcome = if found.partitions.iter().any(is_committed) { Outcome::Torn } else { Outcome::Unknown };
-                return Resolution { outcome, token: None, ..found }.into_error(Some(failure));
-            }
-            (Ok(()), found) => {
+        let error = match self.abort(deadline).await {
+            Ok(()) => {
                 let mut aborted =
                     Resolution::new(Outcome::Aborted, Evidence::Coordinator, "it could not be stored whole");
-                aborted.held = found.map(|found| found.held).unwrap_or_default();
+                aborted.held = Resolution::from_error(&failure).map(|found| found.held.clone()).unwrap_or_default();
                 failure.classed(class).ended(Outcome::Aborted, aborted)
             }
-            (Err(error), _) if error.outcome() == Some(Outcome::Committed) && !is_whole => {
+            Err(error) if error.outcome() == Some(Outcome::Committed) && !was_ended_elsewhere(&failure) => {
                 let why = "somebody else committed the records that were stored, and not all were";
                 return Resolution::new(Outcome::Torn, Evidence::Log, why).into_error(Some(failure));
             }
-            (Err(error), _) if error.class() == ErrorClass::Fenced || error.outcome().is_some() => return error,
+            Err(error) if error.class() == ErrorClass::Fenced || error.outcome().is_some() => return error,
             // No commit was sent, and the abort is finished in the background or by the next begin.
-            (Err(_), _) => failure.classed(class),
+            Err(_) => failure.classed(class),
         };
         if error.class() == ErrorClass::Fenced {
             self.stop(&error);
@@ -104,7 +97,8 @@ impl Driver {
         let (unanswered, offsets_at_risk) = self.store_offsets(offsets, groups, deadline).await?;
         report.unanswered |= unanswered;
         let token = self.token(&report, begun_at, has_offsets);
-        let mut stored = Stored { token, unanswered: report.unanswered, maybe_over: false, offsets_at_risk };
+        let stored_by = Arc::new(self.gate.ledger().stored_by(&report));
+        let mut stored = Stored { token, stored_by, unanswered: report.unanswered, maybe_over: false, offsets_at_risk };
         if stored.token.is_empty() {
             return Ok(stored);
         }
@@ -113,11 +107,10 @@ impl Driver {
         let has_lasted = report.first_stored_at.is_some_and(|at| at < called_at)
             || report.first_sent_at.is_some_and(|at| at.elapsed() > MOMENTS_AGO);
         let may_be_split = self.epoch.protocol == Protocol::V1 && (has_lasted || self.gate.additions() > 1);
-        let leader_epochs = self.gate.ledger().leader_epochs();
         let token = &stored.token;
         let loss = async {
             let looks = has_lasted || purpose == Purpose::Token;
-            if looks { find_loss(&self.coordinator, token, &leader_epochs, deadline).await } else { None }
+            if looks { find_loss(&self.coordinator, token, &stored.stored_by, deadline).await } else { None }
         };
         let maybe_over = async {
             let looks = may_be_split || purpose == Purpose::Token;
@@ -145,7 +138,11 @@ impl Driver {
     /// AddPartitionsToTxn then opens another transaction, which does not list the earlier partitions.
     async fn check_still_open(&self, token: &Token, purpose: Purpose, deadline: Deadline) -> Result<bool> {
         let writer = token.0.identity;
-        let status = self.coordinator.describe_own(writer, deadline).await?;
+        let status = match self.coordinator.describe_own(writer, deadline).await {
+            // Its records are stored, so the caller whose deadline has passed gets the token.
+            Err(error) if purpose == Purpose::Commit && error.kind() == ErrorKind::Timeout => return Ok(true),
+            status => status?,
+        };
         if status == TransactionStatus::Unsupported {
             if purpose == Purpose::Token {
                 self.coordinator.add_again(writer, deadline).await?;
@@ -159,18 +156,16 @@ impl Driver {
                 Ok(true)
             };
         }
-        if token.partitions().iter().all(|written| status.lists(written.topic(), written.partition())) {
+        if status.lists_all(token) {
             return Ok(false);
         }
         let found = prove(&self.coordinator, token, Facts::of(Claim::Nothing), Wait::No, deadline).await;
         let mut ended = found.partitions.iter().filter(|found| !status.lists(found.topic(), found.partition()));
         // If the first part is committed, committing the rest is the only way to make it whole.
-        if ended.clone().all(is_committed) {
+        if ended.all(|found| found.finding() == Finding::Committed) {
             return Ok(true);
         }
-        let is_aborted = ended.all(|found| found.finding() == Finding::Aborted);
-        let outcome = if is_aborted { Outcome::Aborted } else { found.outcome };
-        Err(Error::new(ErrorKind::Transaction, Ended::InPart).ended(outcome, Resolution { outcome, ..found }))
+        Err(Error::new(ErrorKind::Transaction, Ended::InPart))
     }
 
     pub(super) fn token(&self, report: &Report, begun_at: i64, has_offsets: bool) -> Token {
@@ -193,10 +188,6 @@ impl Driver {
             partitions: partitions.collect(),
         }))
     }
-}
-
-fn is_committed(found: &PartitionFinding) -> bool {
-    found.finding() == Finding::Committed
 }
 
 /// Whether the transaction failed because the broker's timeout, or somebody else, had ended it.

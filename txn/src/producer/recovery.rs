@@ -19,11 +19,11 @@ const LOOK_AT_BEGIN: Duration = Duration::from_secs(5);
 impl Driver {
     /// Waits for markers, writes those that are lost where that is safe, and fails if any place is still held.
     pub(super) async fn check_markers(&mut self, scope: MarkerScope, deadline: Deadline) -> Result<()> {
-        let mut checked = self.check_scope(&scope, deadline).await;
+        let mut checked = self.check_scope(&scope, deadline).await?;
         self.gate.report_loss()?;
         if !checked.lost_aborts.is_empty() && matches!(self.state, State::Idle) {
             match self.write_lost_aborts(deadline).await {
-                Ok(()) => checked = self.check_scope(&scope, deadline).await,
+                Ok(()) => checked = self.check_scope(&scope, deadline).await?,
                 Err(error) => self.report("cannot have the coordinator write a lost abort marker", &error),
             }
         }
@@ -36,7 +36,7 @@ impl Driver {
         Ok(())
     }
 
-    async fn check_scope(&mut self, scope: &MarkerScope, deadline: Deadline) -> Checked {
+    async fn check_scope(&mut self, scope: &MarkerScope, deadline: Deadline) -> Result<Checked> {
         match scope {
             MarkerScope::OwnTransactions => {
                 self.gate.check(|ledger| ledger.unconfirmed(|_, _| true), false, deadline).await
@@ -60,7 +60,7 @@ impl Driver {
     pub(super) async fn look_for_lost_aborts(&mut self, deadline: Deadline) {
         let aborted =
             |ledger: &Ledger| ledger.unconfirmed(|place, write| write.author.decision(place) == Some(Decision::Abort));
-        self.gate.check(aborted, true, deadline.capped(LOOK_AT_BEGIN)).await;
+        drop(self.gate.check(aborted, true, deadline.capped(LOOK_AT_BEGIN)).await);
     }
 
     /// Has the coordinator write the abort markers that this client may not, by aborting a transaction that has nothing

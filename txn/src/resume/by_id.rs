@@ -155,6 +155,15 @@ impl ResumeById {
         } else {
             coordinator.end(self.writer, protocol, decision, LEVEL_MAX_AGE, deadline).await
         };
+        // Under v2 an abort is also accepted just after the writer's own v1 commit. It is then of an empty transaction,
+        // which has a start time of its own.
+        if decision == Decision::Abort && end_txn_bumps && answer.result.is_ok() {
+            let after = coordinator.describe_confirmed(deadline).await;
+            if !after.as_ref().is_ok_and(|after| after.decision_of(&status) == Some(Decision::Abort)) {
+                let why = "the coordinator accepted the abort, but does not show that it was of this transaction";
+                return Err(Resolution::unknown(None, why).into_error(after.err()));
+            }
+        }
         let error = match answer.result {
             Ok(next) => {
                 let partitions = status.partitions().to_vec();

@@ -106,7 +106,7 @@ async fn wait_for_the_end(
 async fn offsets_partitions(coordinator: &TxnCoordinator, author: &Author, deadline: Deadline) -> EarlierWrites {
     let topics = coordinator.fan_out(deadline).topics(&[OFFSETS_TOPIC.to_owned()]).await;
     let partitions = topics.into_values().flatten().flat_map(|topic| topic.partitions);
-    let write = EarlierWrite { is_presumed_closed: true, ..EarlierWrite::by(author.clone()) };
+    let write = EarlierWrite { is_presumed_closed: true, is_a_guess: true, ..EarlierWrite::by(author.clone()) };
     let places = partitions.map(|found| Place::Partition((OFFSETS_TOPIC.to_owned(), found.partition_index)));
     places.map(|place| (place, write.clone())).collect()
 }

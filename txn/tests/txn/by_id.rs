@@ -172,3 +172,20 @@ on_every_broker! {
         assert_eq!(stage.committed().await, ["a"]);
     }
 }
+
+#[fencepost_harness::test]
+async fn a_v2_abort_that_comes_just_after_the_writers_v1_commit_is_not_called_an_abort() {
+    let stage = Stage::new(Cluster::shared(Flavor::V2).await).await;
+    let mut writer = stage.fence().await;
+    writer.add_partition(&stage.topic, 0).await.unwrap();
+    writer.produce(&stage.topic, 0, &["a"]).await.unwrap();
+    let aborts = stage.proxy.on::<EndTxnRequest>().once().hold_request();
+    let txn = resume_by_id(&stage.client, &stage.id, writer.producer_id, writer.epoch);
+    let (aborted, ()) = tokio::join!(txn.abort(), async {
+        let abort = aborts.held().await;
+        writer.complete(true).await;
+        assert!(abort.release().await.error.is_ok());
+    });
+    assert_eq!(likely(aborted), None);
+    assert_eq!(stage.committed().await, ["a"]);
+}

@@ -5,6 +5,7 @@ use std::time::Duration;
 use fencepost_client::{Client, ErrorClass, Outcome, Record};
 use fencepost_harness::{Cluster, Flavor};
 use fencepost_mock::{ApiKey, Broker, Fault};
+use fencepost_protocol::messages::describe_transactions::DescribeTransactionsRequest;
 use fencepost_protocol::messages::end_txn::EndTxnRequest;
 use fencepost_protocol::messages::produce::ProduceRequest;
 use fencepost_txn::{Token, TransactionalProducer};
@@ -53,6 +54,7 @@ on_all_brokers_at_once! {
         let stage = Stage::new(cluster).await;
         let txn = stage.open(&stage.producer().await, &["a", "b"]).await;
         stage.proxy.on::<EndTxnRequest>().swallow_request();
+        stage.proxy.on::<DescribeTransactionsRequest>().swallow_request();
         let error = fails(txn.commit_within(SHORT).await, ErrorClass::OutcomeUnknown, Some(Outcome::Unknown));
         stage.resume(Token::from_error(&error).unwrap()).commit().await.unwrap();
         assert_eq!(stage.committed().await, ["a", "b"]);

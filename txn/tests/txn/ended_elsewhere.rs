@@ -45,6 +45,22 @@ on_every_broker! {
         assert_eq!(stage.committed().await, ["a", "b"]);
     }
 
+    async fn after_a_commit_by_id_an_abort_of_the_rest_is_a_tear(cluster) {
+        for by_failure in [false, true] {
+            let stage = Stage::new(cluster).await;
+            let txn = stage.open(&stage.producer().await, &["a"]).await;
+            by_id(&stage, &txn).commit().await.unwrap();
+            write_to_the_second_partition(&stage, &txn).await;
+            txn.flush().await.unwrap();
+            if by_failure {
+                txn.enqueue(&stage.topic, Record::new("refused").partition(0)).await.unwrap();
+            }
+            let ended = if by_failure { txn.commit().await } else { txn.abort().await };
+            fails(ended, ErrorClass::Fatal, Some(Outcome::Torn));
+            assert_eq!(stage.committed().await, ["a"]);
+        }
+    }
+
     async fn after_another_tools_abort_the_writer_aborts_the_rest(cluster) {
         let stage = Stage::new(cluster).await;
         let producer = stage.producer().await;

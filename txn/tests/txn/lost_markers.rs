@@ -14,7 +14,7 @@ use fencepost_protocol::messages::write_txn_markers::{
     WritableTxnMarkerPartitionResult, WritableTxnMarkerResult, WritableTxnMarkerTopicResult, WriteTxnMarkersRequest,
     WriteTxnMarkersResponse,
 };
-use fencepost_txn::{PositionStore, Resolution, SourceWriter, TransactionalProducer, resume_by_id};
+use fencepost_txn::{PositionStore, Resolution, SourceWriter, TransactionalProducer, resume, resume_by_id};
 use tokio::sync::Barrier;
 
 use crate::stage::{NOTHING, SHORT, Stage, fails, says};
@@ -310,6 +310,22 @@ async fn a_later_commit_does_not_publish_aborted_offsets(outage: &Outage) {
     assert_eq!((stage.group_offset().await, stage.committed().await), (None, NOTHING.map(String::from).to_vec()));
 }
 
+async fn a_token_does_not_decide_an_earlier_transactions_offsets_in_another_group(outage: &Outage) {
+    let stage = outage.offsets_stage().await;
+    let txn = stage.producer().await.begin().await.unwrap();
+    stage.send_offset(&txn, 5);
+    let prepared = txn.prepare().await.unwrap();
+    outage.around(&stage, "CompleteAbort", async || prepared.abort().await).await.unwrap();
+    let txn = stage.begin(&stage.producer().await, &["a"]).await;
+    let mut offsets = Offsets::new();
+    offsets.insert(&stage.topic, 0, 9);
+    txn.send_offsets(&stage.cluster.group_on(1).await, &offsets);
+    let token = txn.prepare().await.unwrap().token().clone();
+    resume(&stage.client, &token).commit().await.unwrap();
+    resume(&stage.client, &token).wait_for_markers().await.unwrap();
+    assert!(stage.proxy.seen::<WriteTxnMarkersRequest>().is_empty());
+}
+
 async fn a_source_writer_does_not_write_over_its_predecessors_records(outage: &Outage) {
     let mut stage = outage.stage().await;
     stage.id = stage.cluster.group_on(1).await;
@@ -355,6 +371,7 @@ fn all_cases(outage: &Outage) -> Vec<Case<'_>> {
         an_abort_by_id_frees_the_readers,
         a_later_abort_does_not_destroy_committed_offsets,
         a_later_commit_does_not_publish_aborted_offsets,
+        a_token_does_not_decide_an_earlier_transactions_offsets_in_another_group,
         a_source_writer_does_not_write_over_its_predecessors_records,
     ]
 }

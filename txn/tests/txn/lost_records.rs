@@ -1,7 +1,7 @@
 //! A transaction some of whose records leave the log before it is committed.
 
 use fencepost_client::{ErrorClass, ErrorKind, Outcome, Record, Result};
-use fencepost_harness::{Cluster, Flavor, on_every_broker, unique};
+use fencepost_harness::{Cluster, Flavor, Operation, Resource, on_every_broker, unique};
 use fencepost_txn::{Transaction, TransactionalProducer};
 
 use crate::stage::{NOTHING, Stage, fails};
@@ -65,7 +65,7 @@ on_every_broker! {
 
 #[fencepost_harness::test(long)]
 async fn an_unclean_election_under_a_transaction_is_no_plain_success() {
-    let cluster = Cluster::pair(Flavor::V2).start().await;
+    let cluster = Cluster::pair(Flavor::V2).authorizer().start().await;
     let topic = cluster.topic_on(&[&[1, 2]]).await;
     let mut stages = [Stage::new(&cluster).await, Stage::new(&cluster).await];
     let mut transactions = Vec::new();
@@ -84,7 +84,9 @@ async fn an_unclean_election_under_a_transaction_is_no_plain_success() {
     cluster.elect_unclean(&topic, 0).await;
     cluster.write(&topic, ["other", "other"]).await;
 
+    cluster.deny(Operation::Read, Resource::Topic(&topic)).await;
     is_lost(transactions.pop().unwrap().commit().await, ErrorClass::Abortable, Outcome::Aborted);
+    cluster.allow(Operation::Read, Resource::Topic(&topic)).await;
     assert_eq!(committed.wait_for_markers().await.unwrap_err().kind(), ErrorKind::Lost);
     for _ in 0..2 {
         is_lost(stages[1].resume(&token).commit().await, ErrorClass::Fatal, Outcome::Torn);

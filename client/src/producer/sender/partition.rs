@@ -56,6 +56,8 @@ pub(super) struct Partition {
     pub(super) connection: Option<Arc<Connection>>,
     /// Whether a request has gone without any reply since the last search of the log, and so may still arrive.
     pub(super) has_unanswered: bool,
+    /// The id of the broker that the batches in flight went to, or that the next one will.
+    pub(super) leader: i32,
     /// Failed attempts in a row, and the end of the pause after the last.
     pub(super) failures: u32,
     pub(super) retry_at: Option<Instant>,
@@ -77,6 +79,7 @@ impl Partition {
             sequencer,
             connection: None,
             has_unanswered: false,
+            leader: -1,
             failures: 0,
             retry_at: None,
             awaited_round: None,

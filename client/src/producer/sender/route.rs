@@ -45,6 +45,9 @@ impl Sender {
             }
         };
         partition.awaited_round = None;
+        if partition.sequencer.in_flight() == 0 {
+            partition.leader = leader.node;
+        }
         let is_replaced = partition.topic_id.is_some_and(|old| old != leader.topic_id && !old.is_zero());
         let transactional = self.session.transactional_id.is_some();
         // Only its answer tells whether the old topic has taken a batch that is in flight.

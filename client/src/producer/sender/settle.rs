@@ -80,6 +80,7 @@ impl Sender {
                     self.report.add(
                         key,
                         partition.topic_id.unwrap_or(Uuid::ZERO),
+                        partition.leader,
                         stored.offset,
                         batch.promise.count(),
                     );

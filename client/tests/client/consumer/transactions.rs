@@ -4,7 +4,7 @@ use fencepost_client::{Assignment, Isolation, Start};
 use fencepost_harness::java::JavaProducer;
 use fencepost_harness::{Cluster, on_every_broker, unique};
 
-use super::{all_values, builder, connect, next_values};
+use super::{all_values, builder, next_values};
 
 /// One producer commits offsets 0 and 1, aborts 3 and 4, and commits 6. The markers are at 2, 5 and 7.
 async fn commit_abort_commit(cluster: &Cluster) -> (String, JavaProducer) {
