@@ -12,7 +12,7 @@ use super::under_both_protocols;
 const SIZE: Size = Size { transactions: 300, records_in_each: 40, padding: 0 };
 const TRANSACTION_TIMEOUT: Duration = Duration::from_secs(4);
 
-/// The broker wins its race against itself more often than not.
+/// Whether a restart loses a marker is a race inside the broker.
 const RESTARTS: usize = 3;
 
 under_both_protocols!(each_record_lands_once_through_a_restart);
