@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use fencepost_harness::{Cluster, Flavor, Proxy, eventually, on_every_broker, unique};
+use fencepost_harness::{Cluster, Flavor, HeldReply, Holding, Proxy, eventually, on_every_broker, unique};
 use fencepost_protocol::messages::end_txn::EndTxnRequest;
 use fencepost_protocol::messages::produce::ProduceRequest;
 
@@ -13,6 +13,18 @@ const LINES: [&str; 6] = ["a", "b", "c", "d", "e", "f"];
 async fn replace(cluster: &Cluster, topic: &str) {
     cluster.delete_topic(topic).await;
     cluster.topic_with(1).name(topic).create().await;
+}
+
+/// The held answer to the first write that is stored. A new topic's leader may refuse some before that.
+async fn first_stored(proxy: &Proxy, mut writes: Holding<HeldReply<ProduceRequest>>) -> HeldReply<ProduceRequest> {
+    loop {
+        let write = writes.held().await;
+        if write.response.responses[0].partition_responses[0].error.is_ok() {
+            return write;
+        }
+        writes = proxy.on::<ProduceRequest>().once().hold_reply();
+        write.release();
+    }
 }
 
 /// It takes long enough for a commit to look at the log, which one that follows its first write at once does not.
@@ -61,7 +73,7 @@ on_every_broker! {
         let proxy = Proxy::start(cluster).await;
         let writes = proxy.on::<ProduceRequest>().once().hold_reply();
         let child = command(&proxy.bootstrap(), &load.arguments()).spawn().unwrap();
-        let write = writes.held().await;
+        let write = first_stored(&proxy, writes).await;
         delete_first_record(cluster, &load.topic).await;
         write.release();
 
@@ -92,7 +104,7 @@ on_every_broker! {
         let writes = proxy.on::<ProduceRequest>().once().hold_reply();
         let copy = ["copy", &from, &to, "--group", &group, "--transactional-id", &group, "--until-end", "--json"];
         let child = command(&proxy.bootstrap(), &copy).spawn().unwrap();
-        let write = writes.held().await;
+        let write = first_stored(&proxy, writes).await;
         delete_first_record(cluster, &to).await;
         write.release();
 
