@@ -104,6 +104,10 @@ impl TransactionalProducer {
     pub async fn begin(&self) -> Result<Transaction> {
         let begun =
             self.mailbox.ask(|deadline, reply| Command::Begin { mailbox: self.mailbox.clone(), deadline, reply });
+        // The driver may still be making an abort that an earlier call had no time for, under a deadline of its own.
+        let coordinator = &self.mailbox.coordinator;
+        let limit = Deadline::after(coordinator.client_timeout().saturating_add(TIME_TO_ANSWER));
+        let begun = limit.within(&coordinator.client, begun);
         begun.await.map_err(|error| error.during(format!("begin a transaction for {:?}", self.transactional_id())))
     }
 
@@ -162,6 +166,9 @@ impl TransactionalProducer {
         self.mailbox.coordinator.stray_init.load(Ordering::Relaxed)
     }
 }
+
+/// How long past its deadline a call waits for the driver's own error, which names the cause.
+const TIME_TO_ANSWER: Duration = Duration::from_millis(10);
 
 /// The way to the driver, which ends when the last of these is gone.
 #[derive(Clone, Debug)]
