@@ -34,6 +34,8 @@ pub(crate) struct Plan {
     pub(crate) throttles: bool,
     /// Producers, transactional ids and offsets expire.
     pub(crate) expires: bool,
+    /// Plain records have old timestamps, so partitions forget their producer while it works.
+    pub(crate) backdates: bool,
     pub(crate) loss: Loss,
     /// Brokers take a v1 write to a partition that was not added, and another client leaves such writes hanging.
     pub(crate) hangs: bool,
@@ -66,6 +68,7 @@ impl Plan {
         let leaderless = loss != Loss::UncleanElections && workload != Workload::Survivor && dice.one_in(2);
         let hangs = has_writers && loss == Loss::None && dice.one_in(3);
         let may_describe_producers = !dice.one_in(6);
+        let backdates = workload == Workload::Plain && dice.one_in(3);
         Self {
             workload,
             level,
@@ -73,7 +76,8 @@ impl Plan {
             leaderless,
             deposes: dice.one_in(3),
             throttles: dice.one_in(5),
-            expires: dice.one_in(4),
+            expires: backdates || dice.one_in(4),
+            backdates,
             loss,
             hangs,
             repairs: hangs || leaderless && dice.one_in(3),

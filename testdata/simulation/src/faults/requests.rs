@@ -103,13 +103,13 @@ pub(super) fn rule(world: &World) -> Rule {
     };
     let fault = match (world.below(11), api) {
         (0, _) => Fault::LoseRequest,
+        // A partition that has forgotten a producer stores any late batch of it, even one that it has already.
+        (1 | 3..=6, ApiKey::PRODUCE) if plan.backdates => Fault::LoseReply,
         (1, _) => Fault::DelayRequest(delay),
         (2, _) => Fault::DelayReply(delay),
         (3..=5, _) => Fault::StrandRequest(delay),
-        // TCP repeats nothing. No client could defend against a copy of an answered EndTxn under v1, or against a copy
-        // of an answered batch at a partition that has forgotten it.
-        (6, ApiKey::PRODUCE) if !plan.expires => Fault::RepeatRequest(delay),
-        (6, ApiKey::INIT_PRODUCER_ID) => Fault::RepeatRequest(delay),
+        // TCP repeats nothing, and under v1 nothing could defend against a copy of an answered EndTxn.
+        (6, ApiKey::PRODUCE | ApiKey::INIT_PRODUCER_ID) => Fault::RepeatRequest(delay),
         (_, ApiKey::METADATA | ApiKey::FIND_COORDINATOR | ApiKey::LIST_TRANSACTIONS) => Fault::LoseReply,
         (7, ApiKey::PRODUCE) => Fault::Refuse(world.pick(&[ErrorCode::NOT_ENOUGH_REPLICAS, ErrorCode::INVALID_RECORD])),
         (8, ApiKey::PRODUCE) => {

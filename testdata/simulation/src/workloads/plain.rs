@@ -56,7 +56,7 @@ async fn send(world: &Arc<World>, producer: &Producer, deliveries: &mut JoinSet<
     let unit = world.history().unit(STREAM);
     let (value, number) = world.history().value(unit);
     let mut record = Record::new(&value).partition(world.some_partition());
-    if world.plan.expires && !world.one_in(8) {
+    if world.plan.backdates && !world.one_in(8) {
         // A partition takes the producer of such a record for one that has long been idle.
         record = record.timestamp(LONG_AGO);
     }
