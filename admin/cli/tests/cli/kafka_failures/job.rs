@@ -18,6 +18,8 @@ use crate::program::{Ran, Scratch, command, finish, signal};
 pub(super) const PATIENT: &[&str] =
     &["--timeout=10m", "-Xrequest.timeout.ms=300000", "-Xtransaction.timeout.ms=600000"];
 
+const MAX_PADDING_IN_A_WRITE: usize = 80_000;
+
 pub(super) type HeldCommit = HeldRequest<EndTxnRequest>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -241,7 +243,10 @@ impl<'a> Job<'a> {
         let numbers = *fed..self.size.total().min(*fed + at_most);
         *fed = numbers.end;
         let record = |number| NewRecord::new(value(&self.name, number, self.size)).partition(number as i32 % 2);
-        self.cluster.write(input, numbers.map(record)).await;
+        // Each write makes one batch in each partition, and a broker never serves one that is above a quota's burst.
+        for numbers in Vec::from_iter(numbers).chunks(MAX_PADDING_IN_A_WRITE / self.size.padding.max(1)) {
+            self.cluster.write(input, numbers.iter().copied().map(record)).await;
+        }
     }
 
     /// The sum of the group's committed offsets. Node 1 never fails, so it knows the true coordinator.
