@@ -124,7 +124,7 @@ impl TxnCoordinator {
                 });
                 let Some(refusal) = first_refusal(answers, offsets.iter().count()) else { return Ok(()) };
                 let error = self.explain(refusal, deadline).await?;
-                call.retry(Route::Coordinator(group), error).await?;
+                self.retry_at(group, &mut call, error).await?;
             }
         };
         let result = sending.await;

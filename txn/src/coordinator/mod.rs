@@ -143,19 +143,23 @@ impl TxnCoordinator {
     }
 
     /// Waits before the next attempt, or returns the error that ends the call.
+    async fn retry(&self, call: &mut Call<'_>, error: Error) -> Result<()> {
+        self.retry_at(&self.location, call, error).await.map_err(class_fencing)
+    }
+
+    /// As [`retry`](Self::retry), for a request to any coordinator.
     ///
     /// A deposed coordinator still has the epoch and the state that it last knew, and so refuses a producer that has
     /// moved on with its successor. Such a refusal only means that the request must go to the successor.
-    async fn retry(&self, call: &mut Call<'_>, error: Error) -> Result<()> {
-        let rests_on_state =
-            error.code().is_some_and(|code| FENCING.contains(&code) || code == ErrorCode::INVALID_TXN_STATE);
-        if rests_on_state {
+    async fn retry_at(&self, coordinator: &Coordinator, call: &mut Call<'_>, error: Error) -> Result<()> {
+        let of_the_state = [ErrorCode::INVALID_TXN_STATE, ErrorCode::TRANSACTION_ABORTABLE];
+        if error.code().is_some_and(|code| FENCING.contains(&code) || of_the_state.contains(&code)) {
             let until = Deadline::from(call.deadline()).capped(DISPUTE_WAIT);
-            if let Ok(false) = until.within(&self.client, confirm_coordinator(call, &self.location)).await {
+            if let Ok(false) = until.within(&self.client, confirm_coordinator(call, coordinator)).await {
                 return pause_for_successor(call).await;
             }
         }
-        call.retry(self.route(), error).await.map_err(class_fencing)
+        call.retry(Route::Coordinator(coordinator), error).await
     }
 }
 
