@@ -1,9 +1,9 @@
 //! Getting a marker into a partition without tearing the owner's next transaction, and confirming it.
 
 use fencepost_client::seam::request::{
-    Call, Coordinator, Deadline, DescribeProducers, DescribeTransactions, FanOut, Marker, MarkerResult, Poller, Route,
-    add_group_request, add_partitions_request, added_partitions, end_txn_request, fence, left_out, unless_refused,
-    write_txn_marker,
+    Call, Coordinator, Deadline, DescribeProducers, FanOut, Marker, MarkerResult, Poller, Route, add_group_request,
+    add_partitions_request, added_partitions, describe_transaction, end_txn_request, fence, left_out,
+    try_init_producer_id, unless_refused, write_txn_marker,
 };
 use fencepost_client::seam::{Compose, Identity};
 use fencepost_client::{Client, Error, ErrorClass, ErrorKind, Outcome, Result};
@@ -61,15 +61,11 @@ pub(super) async fn end(fan_out: &FanOut<'_>, blocker: &Blocker, commit: bool, f
 /// The owner's new producer id and epoch, which no writer has, if it was fenced.
 async fn fence_owner(fan_out: &FanOut<'_>, blocker: &Blocker, fencing: Fencing) -> Result<Option<Identity>> {
     let Some(id) = blocker.transactional_id().filter(|_| fencing != Fencing::No) else { return Ok(None) };
-    let ids = vec![id.to_owned()];
-    if fencing != Fencing::Always {
-        // InitProducerId aborts whatever is open, and has no form that refuses instead. So the last look comes here.
-        let described = fan_out.ask(&DescribeTransactions, ids.clone()).await.into_values().next();
-        if described.ok_or_else(left_out)??.as_ref() != blocker.owner() {
-            return Err(Objection::OwnerChanged.into_error());
-        }
-    }
-    match (fence(fan_out.client, &ids).await.remove(0), fencing) {
+    let fenced = match fencing {
+        Fencing::Always => fence(fan_out.client, &[id.to_owned()]).await.remove(0),
+        _ => fence_if_unchanged(fan_out.client, blocker, id).await,
+    };
+    match (fenced, fencing) {
         (Ok(fenced), _) => Ok(Some(fenced)),
         (Err(error), Fencing::IfIdle { or_go_on }) if error.kind() == ErrorKind::Denied => {
             if or_go_on {
@@ -79,6 +75,27 @@ async fn fence_owner(fan_out: &FanOut<'_>, blocker: &Blocker, fencing: Fencing) 
             }
         }
         (Err(error), _) => Err(error),
+    }
+}
+
+/// InitProducerId aborts whatever is open, and has no form that refuses instead. So each attempt directly follows a look
+/// at the owner, on the same connection.
+async fn fence_if_unchanged(client: &Client, blocker: &Blocker, id: &str) -> Result<Identity> {
+    let coordinator = Coordinator::of_transaction(id);
+    let mut call = Call::new(client).changes();
+    loop {
+        let described = describe_transaction(&mut Call::new(client), &coordinator).await?;
+        let Some(owner) = described.filter(|now| Some(now) == blocker.owner()) else {
+            // The change may be an earlier attempt's own doing, and the epoch that it gave is not known.
+            if call.maybe_applied() {
+                return fence(client, &[id.to_owned()]).await.remove(0);
+            }
+            return Err(Objection::OwnerChanged.into_error());
+        };
+        match try_init_producer_id(&mut call, &coordinator, owner.timeout(), None).await {
+            Ok(fenced) => return Ok(fenced),
+            Err(error) => call.retry(Route::Coordinator(&coordinator), error).await?,
+        }
     }
 }
 

@@ -76,6 +76,11 @@ impl View {
         }
         match snapshot.metadata_offset.zip(self.metadata_offset) {
             Some((theirs, ours)) if theirs > ours => Freshness::Current,
+            // A deposed broker's offset never falls. A broker's that does counts in another log now, as after a return
+            // from KRaft to ZooKeeper.
+            Some((theirs, ours)) if theirs < ours && self.answering.as_ref() == Some(&snapshot.source) => {
+                Freshness::Suspect
+            }
             Some((theirs, ours)) if theirs < ours => {
                 let (first, since) = *self.behind.entry(snapshot.source.clone()).or_insert((theirs, now));
                 // A deposed broker's offset stands still. One that is low and rising has a controller: the cluster's

@@ -17,10 +17,15 @@ pub const EARLIEST: i64 = -2;
 /// The timestamp that asks for a partition's last stable offset or high watermark, by the isolation level.
 pub const LATEST: i64 = -1;
 
+/// The replica ids of a consumer, and of a tool that is shown the log beyond the high watermark.
+const CONSUMER: i32 = -1;
+const DEBUGGER: i32 = -2;
+
 /// Asks each partition's leader for an offset. The answer is `None` only for a time that no record has reached.
 #[derive(Clone, Debug)]
 pub struct ListOffsets {
     isolation: Isolation,
+    replica_id: i32,
     /// The timestamp of the partitions that have none of their own.
     timestamp: i64,
     timestamps: BTreeMap<Partition, i64>,
@@ -42,14 +47,19 @@ impl ListOffsets {
         Self::at(LATEST, Isolation::ReadUncommitted)
     }
 
+    /// The offset after the leader's last record, replicated or not.
+    pub fn log_end() -> Self {
+        Self { replica_id: DEBUGGER, ..Self::high_watermark() }
+    }
+
     /// The first offset whose timestamp is at or after this one, which may also be [`EARLIEST`] or [`LATEST`].
     pub fn at(timestamp: i64, isolation: Isolation) -> Self {
-        Self { isolation, timestamp, timestamps: BTreeMap::new() }
+        Self { isolation, replica_id: CONSUMER, timestamp, timestamps: BTreeMap::new() }
     }
 
     /// As [`at`](Self::at), with a timestamp for each partition.
     pub fn each(timestamps: BTreeMap<Partition, i64>, isolation: Isolation) -> Self {
-        Self { isolation, timestamp: LATEST, timestamps }
+        Self { isolation, replica_id: CONSUMER, timestamp: LATEST, timestamps }
     }
 
     fn timestamp(&self, partition: &Partition) -> i64 {
@@ -77,7 +87,7 @@ impl BatchedRequest for ListOffsets {
             |key: &Partition| ListOffsetsPartition::default().partition_index(key.1).timestamp(self.timestamp(key));
         let topics =
             by_topic(partitions, partition, |name, all| ListOffsetsTopic::default().name(name).partitions(all));
-        ListOffsetsRequest::default().replica_id(-1).isolation_level(self.isolation.level()).topics(topics)
+        ListOffsetsRequest::default().replica_id(self.replica_id).isolation_level(self.isolation.level()).topics(topics)
     }
 
     fn set_leader_epochs(&self, request: &mut Self::Request, epoch_of: &dyn Fn(&str, i32) -> i32) {

@@ -68,8 +68,10 @@ impl Salvage {
             planned = Some(salvager.dry_run().await.map_err(failed)?);
         }
         let salvaged = match planned {
-            // There is nothing to do, and so nothing to ask.
-            Some(done @ (Salvaged::AlreadyRepublished | Salvaged::AlreadyPartlyRepublished { .. })) => done,
+            // Nothing will be published, so there is nothing to ask. The receipt and the markers are still seen to.
+            Some(done @ (Salvaged::AlreadyRepublished | Salvaged::AlreadyPartlyRepublished { .. })) => {
+                if self.consent.dry_run { done } else { salvager.await.map_err(failed)? }
+            }
             Some(planned) if self.consent.dry_run => {
                 let document = self.success(&token, planned);
                 context.output.result(format!("would {}", plan(planned, &summary)), &document);

@@ -19,6 +19,7 @@ use crate::network::Address;
 use crate::producer::delivery::Stored;
 use crate::producer::sequencer::{Found, Search};
 use crate::producer::session::PartitionKey;
+use crate::request::{Deadline, FanOut, ListOffsets, Poller, left_out};
 
 /// Records of this age are old. It is half the default of `producer.id.expiration.ms`, since clocks differ.
 pub(super) const OLD: Duration = Duration::from_secs(12 * 3600);
@@ -73,15 +74,38 @@ impl Searcher {
         let (topic, partition) = &self.key;
         let log =
             Log::open(&self.client, topic, *partition, self.topic_id, Limit::Deadline(self.search.deadline)).await?;
+        let deadline = Deadline::from(self.search.deadline);
+        let mut poller = Poller::new(&self.client, deadline);
         loop {
             let leader = log.current_leader().await?;
+            // The broker that was sent a batch may have it above its high watermark, where no read sees it yet.
+            let has_moved = Some(self.client.cluster().broker(leader.node)?) != self.sent_to;
+            let is_replicated = has_moved || self.may_still_arrive || self.await_replication(deadline).await?;
             let is_whole = self.read_once(&log, found).await?;
             if log.current_leader().await? == leader {
-                // The broker that was sent a batch may have it above its high watermark.
-                let has_moved = Some(self.client.cluster().broker(leader.node)?) != self.sent_to;
-                return Ok(is_whole && has_moved && !self.may_still_arrive);
+                return Ok(is_whole && is_replicated && !self.may_still_arrive);
+            }
+            if !poller.wait().await {
+                return Ok(false);
             }
         }
+    }
+
+    /// Waits for the high watermark to pass all that the leader has appended so far, and tells whether it has.
+    async fn await_replication(&self, deadline: Deadline) -> Result<bool> {
+        let leader = FanOut::new(&self.client).until(deadline);
+        let ask = async |request: ListOffsets| {
+            let partition = (self.key.0.to_string(), self.key.1);
+            leader.ask(&request, vec![partition]).await.into_values().next().ok_or_else(left_out)?
+        };
+        let log_end = ask(ListOffsets::log_end()).await?;
+        let mut poller = Poller::new(&self.client, deadline.halved());
+        while ask(ListOffsets::high_watermark()).await? < log_end {
+            if !poller.wait().await {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
     /// Tells whether it has seen every offset at which the batches could be.

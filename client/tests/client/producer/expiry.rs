@@ -7,7 +7,9 @@ use fencepost_harness::{Cluster, Flavor, Proxy, Wire, eventually};
 use fencepost_protocol::ErrorCode;
 use fencepost_protocol::messages::describe_producers::{DescribeProducersRequest, TopicRequest};
 use fencepost_protocol::messages::fetch::{FetchRequest, FetchResponse};
-use fencepost_protocol::messages::produce::ProduceRequest;
+use fencepost_protocol::messages::produce::{
+    PartitionProduceResponse, ProduceRequest, ProduceResponse, TopicProduceResponse,
+};
 
 use super::fate;
 
@@ -84,6 +86,20 @@ async fn an_old_batch_that_may_still_reach_its_leader_is_not_sent_again() {
     holding.held().await.release().await;
     assert_eq!(scene.proxy.seen::<ProduceRequest>().len(), 1);
     assert_eq!(scene.stored().await, ["late"]);
+}
+
+#[fencepost_harness::test]
+async fn an_old_batch_that_its_own_leader_refused_is_sent_again() {
+    let cluster = Cluster::shared(Flavor::V2).await;
+    let scene = Scene::new(cluster, cluster.topic(1).await).await;
+    scene.proxy.on::<ProduceRequest>().once().answer(|_, request| {
+        let asked = &request.topic_data[0];
+        let partition = PartitionProduceResponse::default().error(ErrorCode::NOT_LEADER_OR_FOLLOWER).base_offset(-1);
+        let topic = TopicProduceResponse::default().name(&*asked.name).topic_id(asked.topic_id);
+        ProduceResponse::default().responses(vec![topic.partition_responses(vec![partition])])
+    });
+    assert_eq!(offset(scene.send("refused once", TWO_DAYS).await).await, Some(0));
+    assert_eq!(scene.stored().await, ["refused once"]);
 }
 
 #[fencepost_harness::test]
