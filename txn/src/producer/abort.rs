@@ -139,7 +139,7 @@ impl Driver {
         let wait = if fenced { Wait::Briefly } else { Wait::IfUnproven };
         let resolution = self.read_logs(token, wait, deadline).await;
         match resolution.outcome {
-            Outcome::Aborted if fenced => Err(refusal.ended(Outcome::Aborted, resolution)),
+            Outcome::Aborted if fenced => Err(resolution.into_error(Some(refusal)).classed(ErrorClass::Fenced)),
             Outcome::Unknown if fenced => Err(refusal),
             _ => resolution.expect(Decision::Abort, Some(refusal)).map(drop),
         }
