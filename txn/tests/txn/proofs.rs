@@ -48,7 +48,7 @@ impl Look {
     }
 
     #[track_caller]
-    fn is_cheaply(self, finding: Finding) {
+    fn assert_cheaply(self, finding: Finding) {
         assert!(self.bytes < CHEAP, "{self:?}");
         self.is(finding, 0);
     }
@@ -101,14 +101,14 @@ on_every_broker! {
             let stage = Stage::new(cluster).await;
             let token = prepare(begin(&stage, 3, 10).await).await;
             others_write_much(&stage).await;
-            look(cluster.bootstrap(), &token).await.is_cheaply(Finding::Unmarked);
+            look(cluster.bootstrap(), &token).await.assert_cheaply(Finding::Unmarked);
             end(&stage, &token, commit).await;
             // The producer's next transaction ends the other way.
             let mut successor = stage.fence().await;
             successor.add_partition(&stage.topic, 0).await.unwrap();
             successor.produce(&stage.topic, 0, &["next"]).await.unwrap();
             successor.complete(!commit).await;
-            look(cluster.bootstrap(), &token).await.is_cheaply(finding);
+            look(cluster.bootstrap(), &token).await.assert_cheaply(finding);
         }
     }
 
@@ -125,7 +125,7 @@ on_every_broker! {
         end(&stage, &token, false).await;
         look(cluster.bootstrap(), &token).await.is(Finding::Aborted, 0);
         blocker.complete(true).await;
-        look(cluster.bootstrap(), &token).await.is_cheaply(Finding::Aborted);
+        look(cluster.bootstrap(), &token).await.assert_cheaply(Finding::Aborted);
     }
 }
 
@@ -134,9 +134,9 @@ on_every_broker! {
     async fn a_large_transaction_is_counted_by_its_first_and_last_batch(cluster) {
         let stage = Stage::new(cluster).await;
         let token = prepare(begin(&stage, 30, LARGE).await).await;
-        look(cluster.bootstrap(), &token).await.is_cheaply(Finding::Unmarked);
+        look(cluster.bootstrap(), &token).await.assert_cheaply(Finding::Unmarked);
         end(&stage, &token, true).await;
-        look(cluster.bootstrap(), &token).await.is_cheaply(Finding::Committed);
+        look(cluster.bootstrap(), &token).await.assert_cheaply(Finding::Committed);
 
         cluster.delete_records(&stage.topic, 0, 12).await;
         let half = look(cluster.bootstrap(), &token).await.is(Finding::Committed, 12);
@@ -151,7 +151,7 @@ on_every_broker! {
             write_batches(&stage, &txn, own_batches_between + 1, 10).await;
             let token = prepare(txn).await;
             end(&stage, &token, commit).await;
-            look(cluster.bootstrap(), &token).await.is_cheaply(finding);
+            look(cluster.bootstrap(), &token).await.assert_cheaply(finding);
         }
     }
 
