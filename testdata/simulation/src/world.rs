@@ -26,6 +26,8 @@ pub(crate) struct World {
     pub(crate) repeats_writes: AtomicBool,
     /// The node that was deposed last, or 0 once it has rejoined.
     pub(crate) deposed: AtomicI32,
+    /// The operator has done what had to be done after the storm.
+    pub(crate) is_cleaned_up: AtomicBool,
     history: Mutex<History>,
     /// The batches of the topic that retention took, or that went with the cluster.
     archive: Mutex<[Vec<RawBatch>; PARTITIONS as usize]>,
@@ -42,6 +44,7 @@ impl World {
             plan,
             repeats_writes: AtomicBool::default(),
             deposed: AtomicI32::default(),
+            is_cleaned_up: AtomicBool::default(),
             history: Mutex::default(),
             archive: Mutex::default(),
             repairs: AtomicUsize::default(),

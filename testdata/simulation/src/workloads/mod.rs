@@ -12,6 +12,7 @@ mod tokens;
 mod writer;
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use tokio::sync::oneshot;
@@ -83,10 +84,13 @@ pub(crate) async fn run(world: &Arc<World>) {
     }
 }
 
-/// Waits until the storm is over, and every delayed request and dead process's retry with it.
+/// Waits until the storm is over, and every delayed request and dead process's retry with it, and the operator is done.
 async fn calm(world: &World) {
     while world.is_stormy() {
         sleep(Duration::from_millis(500)).await;
     }
     sleep(Duration::from_secs(6)).await;
+    while !world.is_cleaned_up.load(Ordering::Relaxed) {
+        sleep(Duration::from_secs(1)).await;
+    }
 }

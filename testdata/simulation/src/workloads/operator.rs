@@ -1,6 +1,7 @@
 //! An operator who looks for stuck transactions and repairs them.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use fencepost_admin::{Admin, Blocker, Repair, Scan, Verdict};
@@ -29,6 +30,12 @@ pub(super) async fn repair_by_default(world: Arc<World>) -> Result<()> {
 
 /// Once the faults have stopped, repairs what is left. Where a person must choose, this one knows the right marker.
 pub(super) async fn clean_up(world: Arc<World>) -> Result<()> {
+    let repaired = repair_the_rest(world.clone()).await;
+    world.is_cleaned_up.store(true, Ordering::Relaxed);
+    repaired
+}
+
+async fn repair_the_rest(world: Arc<World>) -> Result<()> {
     sleep(world.storm_left() + Duration::from_millis(2100)).await;
     let mut admin = None;
     for _ in 0..8 {

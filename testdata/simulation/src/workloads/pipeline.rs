@@ -97,10 +97,12 @@ impl Group {
 
 /// A successor has fenced the member, it could not start, Kafka lost a marker, or a fault refused a record for good.
 fn is_deserved(world: &World, error: &Error) -> bool {
+    let has_lost_a_marker = !world.broker.skipped_markers().is_empty();
+    let is_reason = |cause: &Error| {
+        cause.code() == Some(ErrorCode::INVALID_RECORD) || has_lost_a_marker && cause.kind() == ErrorKind::Refused
+    };
     matches!(error.class(), ErrorClass::Fenced | ErrorClass::Retriable)
-        || error.kind() == ErrorKind::Refused && !world.broker.skipped_markers().is_empty()
-        || std::iter::successors(Some(error), |error| error.last_cause())
-            .any(|error| error.code() == Some(ErrorCode::INVALID_RECORD))
+        || std::iter::successors(Some(error), |error| error.last_cause()).any(is_reason)
 }
 
 async fn copy(world: Arc<World>, batch: Batch, output: TransactionWriter) -> Result<()> {

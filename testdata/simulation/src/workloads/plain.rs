@@ -9,8 +9,9 @@ use fencepost_harness::history::Claim;
 use fencepost_mock::ErrorCode;
 use tokio::task::JoinSet;
 
+use crate::plan::Loss;
 use crate::process;
-use crate::world::{TIMEOUT, TOPIC, World};
+use crate::world::{PARTITIONS, TIMEOUT, TOPIC, World};
 
 const STREAM: u64 = 100;
 const LONG_AGO: i64 = 1_700_000_000_000;
@@ -20,10 +21,18 @@ pub(super) async fn run(world: Arc<World>) -> Result<()> {
     let producer = send_through_the_storm(&world, &client).await?;
     super::calm(&world).await;
 
+    if world.plan.loss == Loss::UncleanElections {
+        // A partition that has lost the producer's last batches refuses the next, whose outcome may then be unknown.
+        let mut deliveries = JoinSet::new();
+        for partition in 0..PARTITIONS {
+            send(&world, &producer, partition, &mut deliveries).await;
+        }
+        deliveries.join_all().await;
+    }
     drop(producer.flush().await);
     let mut deliveries = JoinSet::new();
     for _ in 0..6 {
-        send(&world, &producer, &mut deliveries).await;
+        send(&world, &producer, world.some_partition(), &mut deliveries).await;
     }
     assert_eq!(deliveries.len(), 6);
     deliveries.join_all().await.into_iter().collect::<Result<()>>()?;
@@ -41,7 +50,7 @@ pub(super) async fn send_through_the_storm(world: &Arc<World>, client: &Client) 
     let mut deliveries = JoinSet::new();
     while world.is_stormy() {
         for _ in 0..world.below(12) {
-            send(world, &producer, &mut deliveries).await;
+            send(world, &producer, world.some_partition(), &mut deliveries).await;
         }
         if world.one_in(10) {
             world.or_cancel("flush", 1, producer.flush()).await;
@@ -52,10 +61,10 @@ pub(super) async fn send_through_the_storm(world: &Arc<World>, client: &Client) 
     Ok(producer)
 }
 
-async fn send(world: &Arc<World>, producer: &Producer, deliveries: &mut JoinSet<Result<()>>) {
+async fn send(world: &Arc<World>, producer: &Producer, partition: i32, deliveries: &mut JoinSet<Result<()>>) {
     let unit = world.history().unit(STREAM);
     let (value, number) = world.history().value(unit);
-    let mut record = Record::new(&value).partition(world.some_partition());
+    let mut record = Record::new(&value).partition(partition);
     if world.plan.backdates && !world.one_in(8) {
         // A partition takes the producer of such a record for one that has long been idle.
         record = record.timestamp(LONG_AGO);
