@@ -79,7 +79,7 @@ impl<'a> Foreign<'a> {
         Some(())
     }
 
-    async fn transaction(&mut self) -> Option<()> {
+    pub(super) async fn transaction(&mut self) -> Option<()> {
         let world = self.world;
         let unit = world.history().unit(STREAM + self.producer_id as u64);
         tracing::info!(?unit, self.producer_id, self.epoch, "a foreign transaction");

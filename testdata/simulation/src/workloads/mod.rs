@@ -5,6 +5,7 @@ mod operator;
 mod pipeline;
 mod plain;
 mod reader;
+mod scenes;
 mod sink;
 mod source;
 mod survivor;
@@ -67,6 +68,11 @@ pub(crate) async fn run(world: &Arc<World>) {
         if let Err(error) = result {
             world.history().fault(format!("work did not go on in the calm: {error:?}"));
         }
+    }
+    if writers > 0
+        && let Err(error) = scenes::run(world).await
+    {
+        world.history().fault(format!("a staged failure could not be set up: {error:?}"));
     }
     // A salvager that was killed holds its transaction open for a minute.
     sleep(Duration::from_secs(70)).await;

@@ -35,7 +35,7 @@ pub(super) async fn clean_up(world: Arc<World>) -> Result<()> {
     repaired
 }
 
-async fn repair_the_rest(world: Arc<World>) -> Result<()> {
+pub(super) async fn repair_the_rest(world: Arc<World>) -> Result<()> {
     sleep(world.storm_left() + Duration::from_millis(2100)).await;
     let mut admin = None;
     for _ in 0..8 {

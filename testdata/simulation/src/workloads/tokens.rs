@@ -2,8 +2,9 @@
 
 use fencepost_client::{Client, Error, ErrorClass, Outcome, Result};
 use fencepost_harness::history::{Claim, Unit};
-use fencepost_txn::{Salvaged, Token, resume, salvage};
+use fencepost_txn::{Finding, Salvaged, Token, resume, salvage};
 
+use crate::plan::Loss;
 use crate::raw;
 use crate::world::World;
 
@@ -61,7 +62,12 @@ pub(super) async fn ask_after(world: &World, client: &Client, (unit, token): (Un
 
 /// Asks after the transaction when every log can be read, so that nothing excuses missing a truncation.
 pub(super) async fn prove(world: &World, client: &Client, (unit, token): (Unit, Token)) {
-    match resume(client, &token).status().await {
+    let status = resume(client, &token).status().await;
+    let mut findings = status.iter().flat_map(|found| found.partitions()).map(|partition| partition.finding());
+    if world.plan.loss == Loss::None && findings.any(|finding| matches!(finding, Finding::Gone | Finding::Truncated)) {
+        world.history().fault(format!("{unit:?} was said to have lost records, and Kafka lost none"));
+    }
+    match status {
         Ok(found) if found.outcome() == Outcome::Committed => {
             world.history().claim(unit, Claim::Whole, found.to_string())
         }
