@@ -100,7 +100,10 @@ fn judge(world: &World) -> (Vec<String>, Summary) {
     let skipped = world.broker.skipped_markers();
     for marker in &skipped {
         let committed = world.log(&marker.topic, marker.partition).is_committed(marker.first_offset);
-        if committed != Some(marker.committed) {
+        // A marker decides nothing once retention has taken its records, which are then the checker's to judge.
+        let kept = world.broker.batches(&marker.topic, marker.partition).expect("the partition exists");
+        let has_expired = kept.first().is_none_or(|batch| batch.base_offset() > marker.first_offset);
+        if committed != Some(marker.committed) && !has_expired {
             problems.push(format!("{marker:?} was made up for by a marker that says committed: {committed:?}"));
         }
     }

@@ -66,6 +66,7 @@ impl History {
                 is_incomplete: written.truncated.iter().any(|lost| records.iter().all(|(_, number, _)| number != lost)),
                 ..Found::default()
             };
+            found.excused.extend(&written.expired_open);
             for (_, number, record) in records {
                 if record.fate == Fate::Committed && !found.excused.contains(&number) {
                     found.committed_originals += usize::from(found.writer == Some(record.producer_id));

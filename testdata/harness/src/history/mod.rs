@@ -12,7 +12,7 @@ mod tests;
 use std::collections::BTreeSet;
 
 pub use log::PartitionLog;
-use log::{Name, parse};
+use log::{Fate, Name, parse};
 
 /// Everything that the clients of one run did and heard.
 #[derive(Debug, Default)]
@@ -26,6 +26,8 @@ pub struct History {
     faults: Vec<String>,
     /// The cluster was replaced, so what was open then never ended.
     is_cut_short: bool,
+    /// The partition and offset of each record whose commit marker an unclean election took.
+    cut_commits: BTreeSet<(usize, i64)>,
 }
 
 /// A transaction, or one record outside any.
@@ -67,6 +69,8 @@ struct Written {
     truncated: BTreeSet<u32>,
     /// Retention took some of its records, which the checker is still shown.
     has_expired: bool,
+    /// Those of them that had no marker yet.
+    expired_open: BTreeSet<u32>,
     /// The partitions in which an unclean election took its marker.
     reopened: BTreeSet<usize>,
 }
@@ -135,6 +139,7 @@ impl History {
     /// An unclean election is about to cut this log at `end`. That excuses the records that it takes, and those whose
     /// marker it takes, and no others.
     pub fn truncate(&mut self, partition: usize, log: &PartitionLog, end: i64) {
+        self.cut_commits.retain(|&(cut, offset)| cut != partition || offset < end);
         for record in &log.records {
             let Some(Name::Unit(unit, number)) = parse(&record.value) else { continue };
             self.units[unit].writer.get_or_insert(record.producer_id);
@@ -143,15 +148,25 @@ impl History {
             }
             if record.marker_offset.is_some_and(|marker| marker >= end) {
                 self.units[unit].reopened.insert(partition);
+                if record.fate == Fate::Committed && record.offset < end {
+                    self.cut_commits.insert((partition, record.offset));
+                }
             }
         }
     }
 
-    /// Retention has taken the records of this log. Their units may be called torn from now on.
-    pub fn expire(&mut self, log: &PartitionLog) {
-        for record in &log.records {
-            if let Some(Name::Unit(unit, _)) = parse(&record.value) {
+    /// Whether an unclean election took the commit marker of the record at this offset.
+    pub fn has_lost_its_commit(&self, partition: usize, offset: i64) -> bool {
+        self.cut_commits.contains(&(partition, offset))
+    }
+
+    /// Retention is taking this log's records below `start`. Their units may be called torn from now on, and no marker
+    /// can show or hide those that are still open.
+    pub fn expire(&mut self, log: &PartitionLog, start: i64) {
+        for record in log.records.iter().take_while(|record| record.offset < start) {
+            if let Some(Name::Unit(unit, number)) = parse(&record.value) {
                 self.units[unit].has_expired = true;
+                self.units[unit].expired_open.extend((record.fate == Fate::Open).then_some(number));
             }
         }
     }

@@ -160,8 +160,8 @@ async fn delete_old_records(world: &World) -> bool {
     batches.truncate(batches.len().saturating_sub(world.below(6) as usize));
     let Some(start) = batches.last().map(|batch| batch.last_offset() + 1) else { return false };
     tracing::info!(partition, start, "retention");
+    world.history().expire(&PartitionLog::new(world.broker.batches(TOPIC, partition).unwrap_or_default()), start);
     world.broker.expire_records(TOPIC, partition, start).expect("an offset of the log");
-    world.history().expire(&PartitionLog::new(batches.clone()));
     world.archive(partition, batches);
     true
 }

@@ -77,7 +77,8 @@ fn forced_repair(world: &World, blocker: &Blocker) -> Option<Repair> {
     let skipped = world.broker.skipped_markers();
     let committed =
         skipped.iter().any(|it| it.committed && (it.topic.as_str(), it.partition, it.first_offset) == place);
-    let marker = if committed { Repair::commit } else { Repair::abort };
+    let was_cut = blocker.topic() == TOPIC && world.history().has_lost_its_commit(place.1 as usize, place.2);
+    let marker = if committed || was_cut { Repair::commit } else { Repair::abort };
     Some(marker(blocker.topic(), blocker.partition()).of(blocker).force(true))
 }
 
