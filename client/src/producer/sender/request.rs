@@ -15,7 +15,7 @@ use crate::error::{Compose, Error, ErrorClass, ErrorKind, Result};
 use crate::network::{Address, Connection, Ticket};
 use crate::producer::delivery::Stored;
 use crate::producer::options::Acks;
-use crate::producer::sequencer::Answer;
+use crate::producer::sequencer::{Answer, Sequenced};
 use crate::producer::session::PartitionKey;
 use crate::runtime::{lock, millis};
 
@@ -56,13 +56,16 @@ impl Sender {
 
         let (mut topics, mut attempts, mut size) = (Vec::<TopicProduceData>::new(), Vec::new(), 0);
         let ticket = Arc::<Ticket>::default();
+        let old_before = search::old_before(&self.intake.client);
         for (key, partition) in partitions {
             let topic_id = partition.topic_id.unwrap_or(Uuid::ZERO);
             let Some((batch, stamp, attempt)) = partition.sequencer.next(now) else { continue };
             let records = batch.stamped(stamp);
+            let is_old = batch.max_timestamp() < old_before;
             if batch.ticket.replace(ticket.clone()).is_some() {
                 lock(&self.intake.counts).retries += 1;
             }
+            partition.sequencer.note_age(is_old);
             size += records.len();
             let data = PartitionProduceData::default().index(key.1).records(records);
             match topics.last_mut().filter(|topic| *topic.name == *key.0) {
@@ -150,7 +153,7 @@ impl Sender {
             }
             if let Answer::Retry { maybe_applied: true, .. } | Answer::Refused { maybe_applied: true, .. } = answer {
                 partition.has_unanswered |= response.is_err();
-                partition.sequencer.distrust_if_older(client.runtime().timestamp() - i64::from(millis(search::OLD)));
+                partition.sequencer.distrust_if_older(search::old_before(client));
             }
             partition.sequencer.answered(*attempt, answer, now);
         }

@@ -22,7 +22,7 @@ use crate::producer::session::PartitionKey;
 use crate::request::{Deadline, FanOut, ListOffsets, Poller, left_out};
 
 /// Records of this age are old. It is half the default of `producer.id.expiration.ms`, since clocks differ.
-pub(super) const OLD: Duration = Duration::from_secs(12 * 3600);
+const OLD: Duration = Duration::from_secs(12 * 3600);
 /// How much of the log is read before the search gives up.
 const MOST_BYTES: u64 = 64 << 20;
 
@@ -32,6 +32,11 @@ const MOST_BYTES: u64 = 64 << 20;
      forgotten the producer and would store them twice"
 ))]
 struct NotResent;
+
+/// The timestamp before which records are old now.
+pub(super) fn old_before(client: &Client) -> i64 {
+    client.runtime().timestamp() - OLD.as_millis() as i64
+}
 
 impl Sender {
     /// Starts the search that the partition's sequencer waits for, if it does.

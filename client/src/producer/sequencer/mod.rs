@@ -108,6 +108,8 @@ pub(super) struct Sequencer<B> {
     searching: Searching,
     /// The offset after the last batch that was stored, as far as it is known.
     stored_until: i64,
+    /// The last batch that was sent has old records, so the broker may forget the producer at any moment.
+    is_forgettable: bool,
 }
 
 impl<B: Sequenced> Sequencer<B> {
@@ -123,6 +125,7 @@ impl<B: Sequenced> Sequencer<B> {
             attempts: 0,
             searching: Searching::No,
             stored_until: 0,
+            is_forgettable: false,
         }
     }
 
@@ -301,7 +304,7 @@ impl<B: Sequenced> Sequencer<B> {
 
     fn window(&self, now: Instant) -> usize {
         let proven = self.proven_at.is_some_and(|at| now.saturating_duration_since(at) < MEMORY);
-        if proven && self.is_numbering() { WINDOW } else { 1 }
+        if proven && self.is_numbering() && !self.is_forgettable { WINDOW } else { 1 }
     }
 
     fn is_numbering(&self) -> bool {

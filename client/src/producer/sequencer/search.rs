@@ -52,6 +52,17 @@ impl<B: Sequenced> Sequencer<B> {
         }
     }
 
+    /// Follows each send of a batch, with whether its records are old.
+    ///
+    /// A broker that has forgotten the producer takes any sequence, so a batch could overtake one that was refused. Behind
+    /// old records, batches therefore go one at a time, until a fresh one has been stored.
+    pub(in crate::producer) fn note_age(&mut self, is_old: bool) {
+        if !self.transactional && self.is_forgettable != is_old {
+            self.is_forgettable = is_old;
+            self.proven_at = None;
+        }
+    }
+
     /// The search to run now, if one is due. Nothing is sent until [`searched`](Self::searched) has its result.
     pub(in crate::producer) fn start_search(&mut self) -> Option<Search> {
         if self.searching != Searching::Due || self.in_flight > 0 {

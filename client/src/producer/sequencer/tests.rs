@@ -266,3 +266,23 @@ fn old_batches_in_doubt_wait_for_one_search_of_the_log() {
     assert!(matches!(sequencer.settle(now, false), Some(Verdict::Stored(_, stored)) if stored == at(45)));
     assert!(matches!(sequencer.settle(now, false), Some(Verdict::Failed { maybe_applied: true, .. })));
 }
+
+#[test]
+fn batches_go_one_at_a_time_behind_old_records_until_a_fresh_one_is_stored() {
+    let now = Instant::now();
+    let mut sequencer = Sequencer::new(false);
+    sequencer.restart(Identity { id: 1, epoch: 0 });
+    for number in 0..6 {
+        sequencer.push_back(Records { numbers: vec![number], deadline: now + Duration::from_secs(60) });
+    }
+    for is_old in [true, true, false] {
+        let attempt = sequencer.next(now).unwrap().2;
+        sequencer.note_age(is_old);
+        assert!(!sequencer.has_next(now));
+        sequencer.answered(attempt, Answer::Stored(Stored::default()), now);
+        assert!(matches!(sequencer.settle(now, false), Some(Verdict::Stored(..))));
+    }
+    sequencer.next(now).unwrap();
+    sequencer.note_age(false);
+    assert!(sequencer.has_next(now));
+}
