@@ -127,20 +127,35 @@ async fn a_write_that_a_deposed_leader_holds_goes_to_its_successor() {
 }
 
 #[tokio::test]
-async fn a_lower_metadata_offset_is_believed_only_once_it_rises() {
+async fn another_brokers_lower_metadata_offset_is_believed_only_once_it_rises() {
     let stub = accepting_stub(2, 1).await;
-    let offset = Arc::new(AtomicI64::new(1000));
+    let offset = Arc::new(AtomicI64::new(10));
     let given = offset.clone();
-    give_offsets(&stub, move |_| given.load(Ordering::SeqCst)).await;
-    let client = Client::builder(stub.bootstrap()).timeout(Duration::from_secs(3)).connect().await.unwrap();
+    give_offsets(&stub, move |node| if node == 1 { 1000 } else { given.load(Ordering::SeqCst) }).await;
+    let client = Client::builder(stub.address(1).to_string()).timeout(Duration::from_secs(3)).connect().await.unwrap();
     let topic = client.topic("orders").await.unwrap();
     let first_id = topic.id();
 
-    offset.store(10, Ordering::SeqCst);
+    stub.script::<MetadataRequest>(|incoming, _| if incoming.node == 1 { Reply::Close } else { Reply::Pass });
     let second_id = stub.topic("orders", 1);
     assert_says(&client.refresh().await.unwrap_err(), &["has older metadata than this client has seen"]);
     assert_eq!(topic.id(), first_id);
     offset.store(11, Ordering::SeqCst);
+    client.refresh().await.unwrap();
+    assert_eq!(topic.id(), Some(second_id));
+}
+
+#[tokio::test]
+async fn brokers_whose_own_metadata_offsets_fall_are_still_believed() {
+    let stub = accepting_stub(2, 1).await;
+    let offset = Arc::new(AtomicI64::new(1000));
+    let given = offset.clone();
+    give_offsets(&stub, move |_| given.load(Ordering::SeqCst)).await;
+    let client = Client::connect(stub.bootstrap()).await.unwrap();
+    let topic = client.topic("orders").await.unwrap();
+
+    offset.store(10, Ordering::SeqCst);
+    let second_id = stub.topic("orders", 1);
     client.refresh().await.unwrap();
     assert_eq!(topic.id(), Some(second_id));
 }
