@@ -9,7 +9,7 @@ use fencepost_client::{Error, ErrorClass, ErrorKind, Result};
 use fencepost_protocol::ErrorCode;
 use snafu::Snafu;
 
-use super::{Decision, TransactionStatus, TxnCoordinator};
+use super::{Decision, Phase, TransactionStatus, TxnCoordinator};
 use crate::Protocol;
 
 /// At this epoch a coordinator has no next one, and answers an InitProducerId with a new producer id.
@@ -45,9 +45,13 @@ impl Predecessor {
         // Any other distance means that something happened between the last look and the InitProducerId.
         let Some((decision, -1)) = last.decision_since(taken) else { return Self::default() };
         let unfinished = last.decision_of(first).filter(|_| !first.partitions().is_empty());
+        // An Ongoing transaction lists all its partitions. Open records of its epoch in any other partition are those of
+        // an earlier transaction, by a writer that used protocol v1.
+        let is_fully_listed =
+            unfinished.is_some() && matches!(first, TransactionStatus::Found { phase: Phase::Ongoing, .. });
         Self {
             unfinished: unfinished.map(|decision| (decision, first.partitions().to_vec())),
-            last_under_v2: (protocol == Protocol::V2).then_some((taken.epoch - 2, decision)),
+            last_under_v2: (protocol == Protocol::V2 && !is_fully_listed).then_some((taken.epoch - 2, decision)),
         }
     }
 }
@@ -117,7 +121,6 @@ impl TxnCoordinator {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::coordinator::Phase;
 
     const TAKEN: Identity = Identity { id: 7, epoch: 5 };
 

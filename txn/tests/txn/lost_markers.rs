@@ -227,6 +227,18 @@ async fn an_older_lost_marker_is_not_given_the_last_decision(outage: &Outage) {
     assert_eq!(stage.committed().await, ["a0", "a1"]);
 }
 
+async fn a_v1_predecessors_commit_is_not_given_the_abort_of_its_next_transaction(outage: &Outage) {
+    let stage = outage.stage().await;
+    let ten_minutes = std::time::Duration::from_secs(600);
+    let mut old_client = RawProducer::init_with_timeout(&stage.cluster.bootstrap(), &stage.id, ten_minutes).await;
+    old_client.add_partition(&stage.topic, 0).await.unwrap();
+    old_client.produce(&stage.topic, 0, &["a0"]).await.unwrap();
+    outage.around(&stage, "CompleteCommit", async || old_client.complete(true).await).await;
+    old_client.add_partition(&stage.topic, 1).await.unwrap();
+    is_held(stage.begin(&stage.producer().await, &["refused"]).await.commit().await);
+    assert!(stage.proxy.seen::<WriteTxnMarkersRequest>().is_empty());
+}
+
 async fn a_successor_finishes_the_abort_that_its_init_began(outage: &Outage) {
     let stage = outage.write_only_stage().await;
     let _crashed = stage.prepare(&stage.successor().await, &["a0", "a1"]).await;
@@ -365,6 +377,7 @@ fn all_cases(outage: &Outage) -> Vec<Case<'_>> {
         another_writers_open_transaction_is_no_reason_to_refuse,
         a_restarted_producer_proves_the_decision_or_refuses,
         an_older_lost_marker_is_not_given_the_last_decision,
+        a_v1_predecessors_commit_is_not_given_the_abort_of_its_next_transaction,
         a_successor_finishes_the_abort_that_its_init_began,
         a_restarted_writer_that_cannot_read_refuses_what_nobody_else_holds_open,
         a_token_finishes_its_commit_after_the_id_has_moved_on,
