@@ -87,14 +87,14 @@ const DELETE_RECORDS: &[ErrorCode] =
 
 /// What a controller checks before it writes. NOT_CONTROLLER is not listed: a KRaft controller that loses its place
 /// gives it for the records that it has appended, which its successor may commit.
+///
+/// The broker that forwards a request sends it again to that successor, unseen by the client. So the code with which a
+/// controller refuses a repeat is not listed for its API: TOPIC_ALREADY_EXISTS for CreateTopics, INVALID_PARTITIONS
+/// for CreatePartitions, and an unknown topic for DeleteTopics.
 const CONTROLLER: &[ErrorCode] = &[
     ErrorCode::THROTTLING_QUOTA_EXCEEDED,
     ErrorCode::POLICY_VIOLATION,
     ErrorCode::INVALID_TOPIC_EXCEPTION,
-    ErrorCode::TOPIC_ALREADY_EXISTS,
-    ErrorCode::UNKNOWN_TOPIC_OR_PARTITION,
-    ErrorCode::UNKNOWN_TOPIC_ID,
-    ErrorCode::INVALID_PARTITIONS,
     ErrorCode::INVALID_REPLICATION_FACTOR,
     ErrorCode::INVALID_REPLICA_ASSIGNMENT,
     ErrorCode::INVALID_CONFIG,
@@ -115,10 +115,11 @@ pub fn may_have_applied(api: ApiKey, code: ErrorCode) -> bool {
         ApiKey::PRODUCE => &[WRONG_PRODUCER, VERIFICATION, APPEND],
         ApiKey::WRITE_TXN_MARKERS => &[WRONG_PRODUCER, APPEND],
         ApiKey::DELETE_RECORDS => &[DELETE_RECORDS],
-        ApiKey::CREATE_TOPICS
-        | ApiKey::CREATE_PARTITIONS
-        | ApiKey::DELETE_TOPICS
-        | ApiKey::INCREMENTAL_ALTER_CONFIGS => &[CONTROLLER],
+        ApiKey::CREATE_TOPICS => &[CONTROLLER, &[ErrorCode::INVALID_PARTITIONS]],
+        ApiKey::CREATE_PARTITIONS | ApiKey::INCREMENTAL_ALTER_CONFIGS => {
+            &[CONTROLLER, &[ErrorCode::UNKNOWN_TOPIC_OR_PARTITION]]
+        }
+        ApiKey::DELETE_TOPICS => &[CONTROLLER],
         _ => return false,
     };
     !ANY_REQUEST.contains(&code) && !before_any_change.iter().any(|codes| codes.contains(&code))

@@ -7,6 +7,7 @@ use fencepost::{Admin, Client, ErrorClass, ErrorKind, NewTopic, TransactionState
 use fencepost_harness::java::JavaProducer;
 use fencepost_harness::{Cluster, Flavor, Operation, Proxy, RawProducer, Resource, Wire, on_every_broker, unique};
 use fencepost_protocol::ErrorCode;
+use fencepost_protocol::messages::create_partitions::CreatePartitionsRequest;
 use fencepost_protocol::messages::create_topics::CreateTopicsRequest;
 use fencepost_protocol::messages::init_producer_id::{InitProducerIdRequest, InitProducerIdResponse};
 use fencepost_protocol::messages::metadata::MetadataRequest;
@@ -70,6 +71,20 @@ async fn a_retry_that_meets_a_rivals_topic_of_another_size_fails() {
     };
     let (created, ()) = tokio::join!(admin.create_topic(NewTopic::new(&name).partitions(2)), rival);
     assert_eq!(created.unwrap_err().code(), Some(ErrorCode::TOPIC_ALREADY_EXISTS));
+}
+
+#[fencepost_harness::test]
+async fn a_change_that_the_broker_has_forwarded_twice_is_not_called_refused() {
+    let cluster = Cluster::shared(Flavor::V2).await;
+    let (proxy, name) = (Proxy::start(cluster).await, unique("orders"));
+    let admin = admin(proxy.bootstrap()).await;
+    proxy.on::<CreateTopicsRequest>().rewrite_reply(|reply| reply.topics[0].error = ErrorCode::TOPIC_ALREADY_EXISTS);
+    let error = admin.create_topic(NewTopic::new(&name).partitions(1)).await.unwrap_err();
+    assert_eq!((error.code(), error.class()), (Some(ErrorCode::TOPIC_ALREADY_EXISTS), ErrorClass::OutcomeUnknown));
+
+    proxy.on::<CreatePartitionsRequest>().rewrite_reply(|reply| reply.results[0].error = ErrorCode::INVALID_PARTITIONS);
+    let error = admin.add_partitions(&cluster.topic(1).await, 2).await.unwrap_err();
+    assert_eq!(error.class(), ErrorClass::OutcomeUnknown, "{error}");
 }
 
 #[fencepost_harness::test]
