@@ -34,6 +34,7 @@ mod poll;
 mod reply;
 mod retries;
 mod rights;
+mod txn_offset_commit;
 mod write_txn_markers;
 
 pub use add_to_txn::{ADD_PARTITIONS_VERSIONS, add_group_request, add_partitions_request, added_partitions};
@@ -67,6 +68,7 @@ pub use poll::Poller;
 pub use reply::{left_out, unless_refused};
 pub use retries::Retries;
 pub use rights::{may_use_group, may_use_id};
+pub use txn_offset_commit::{committed_partitions, txn_offset_commit_request};
 pub use write_txn_markers::{Marker, MarkerResult, write_txn_marker};
 
 pub use crate::routing::{Coordinator, Route};

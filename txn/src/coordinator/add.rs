@@ -2,14 +2,12 @@
 
 use fencepost_client::seam::request::{
     ADD_PARTITIONS_VERSIONS, Coordinator, Deadline, Partition, Route, add_group_request, add_partitions_request,
-    added_partitions, existing_topic,
+    added_partitions, committed_partitions, existing_topic, txn_offset_commit_request,
 };
 use fencepost_client::seam::{Compose, Identity, lock};
 use fencepost_client::{Error, GroupMember, Offsets, Result};
 use fencepost_protocol::ErrorCode;
-use fencepost_protocol::messages::txn_offset_commit::{
-    TxnOffsetCommitRequest, TxnOffsetCommitRequestPartition, TxnOffsetCommitRequestTopic,
-};
+use fencepost_protocol::messages::txn_offset_commit::TxnOffsetCommitRequest;
 
 use super::{TransactionStatus, TxnCoordinator, class_fencing};
 use crate::Protocol;
@@ -100,15 +98,7 @@ impl TxnCoordinator {
         offsets: &Offsets,
         deadline: Deadline,
     ) -> OffsetsSent {
-        let request = TxnOffsetCommitRequest::default()
-            .transactional_id(self.id())
-            .group_id(group.key())
-            .producer_id(identity.id)
-            .producer_epoch(identity.epoch)
-            .generation_id_or_member_epoch(member.map_or(-1, GroupMember::generation))
-            .member_id(member.map_or("", GroupMember::member_id))
-            .group_instance_id(member.and_then(GroupMember::instance_id).map(str::to_owned))
-            .topics(offsets_by_topic(offsets));
+        let request = txn_offset_commit_request(self.id(), identity, group.key(), member, offsets);
         // Before version 3 the member is left out, and a zombie's offsets would be accepted.
         let oldest = if member.is_some() { 3 } else { 0 };
         let versions = match protocol {
@@ -119,9 +109,7 @@ impl TxnCoordinator {
         let sending = async {
             loop {
                 let response = call.send(Route::Coordinator(group), &request).await?;
-                let answers = response.topics.iter().flat_map(|topic| {
-                    topic.partitions.iter().map(|answer| (&*topic.name, answer.partition_index, answer.error))
-                });
+                let answers = committed_partitions(&response);
                 let Some(refusal) = first_refusal(answers, offsets.iter().count()) else { return Ok(()) };
                 let error = self.explain(refusal, deadline).await?;
                 self.retry_at(group, &mut call, error).await?;
@@ -172,20 +160,4 @@ fn first_refusal<'a>(answers: impl Iterator<Item = Refusal<'a>> + Clone, expecte
     refusals
         .min_by_key(|(_, _, code)| (*code == ErrorCode::OPERATION_NOT_ATTEMPTED, code.is_retriable()))
         .or(incomplete)
-}
-
-fn offsets_by_topic(offsets: &Offsets) -> Vec<TxnOffsetCommitRequestTopic> {
-    let mut topics = Vec::<TxnOffsetCommitRequestTopic>::new();
-    for (name, partition, offset) in offsets.iter() {
-        let entry = TxnOffsetCommitRequestPartition::default()
-            .partition_index(partition)
-            .committed_offset(offset.next_offset())
-            .committed_leader_epoch(offset.leader_epoch().unwrap_or(-1))
-            .committed_metadata(offset.metadata().unwrap_or_default().to_owned());
-        match topics.last_mut().filter(|topic| topic.name == name) {
-            Some(topic) => topic.partitions.push(entry),
-            None => topics.push(TxnOffsetCommitRequestTopic::default().name(name).partitions(vec![entry])),
-        }
-    }
-    topics
 }
