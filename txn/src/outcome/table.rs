@@ -115,6 +115,29 @@ fn weigh(protocol: Option<Protocol>, facts: Facts, findings: &[Finding]) -> Reso
     }
 }
 
+/// The outcomes that need no log, because the live writer has seen them come about.
+impl Resolution {
+    /// The coordinator has accepted the writer's abort of a transaction that could not commit, for this reason.
+    pub(crate) fn aborted_by_its_writer(why: &str) -> Self {
+        Self::new(Outcome::Aborted, Evidence::Coordinator, why)
+    }
+
+    /// The logs show a commit that the writer never sent, and some records had failed.
+    pub(crate) fn committed_in_part() -> Self {
+        Self::new(
+            Outcome::Torn,
+            Evidence::Log,
+            "somebody else committed the records that were stored, and not all were",
+        )
+    }
+
+    /// The commit was accepted, and the group does not have the transaction's offsets.
+    pub(crate) fn committed_without_offsets() -> Self {
+        let why = "its records are committed, but the group's coordinator has dropped its offsets";
+        Self::new(Outcome::Torn, Evidence::Coordinator, why)
+    }
+}
+
 fn why_no_proof(found: &PartitionFinding) -> String {
     let state = match (found.finding, &found.error) {
         (Finding::Gone, _) => "no longer holds its records".to_owned(),

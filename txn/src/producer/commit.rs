@@ -11,7 +11,7 @@ use super::driver::{Driver, State, Stored};
 use super::prepare::Purpose;
 use crate::coordinator::{Decision, LEVEL_MAX_AGE};
 use crate::outcome::{self, Ended, History, coordinators_share, find_loss};
-use crate::{Evidence, Resolution, Token, resume};
+use crate::{Resolution, Token, resume};
 
 impl Driver {
     pub(super) async fn commit(&mut self, offsets: GroupOffsets, deadline: Deadline) -> Result<()> {
@@ -134,7 +134,7 @@ impl Driver {
 }
 
 fn aborted_for(loss: Error, token: &Token) -> Error {
-    let mut aborted = Resolution::new(Outcome::Aborted, Evidence::Coordinator, "it was no longer whole");
+    let mut aborted = Resolution::aborted_by_its_writer("it was no longer whole");
     aborted.token = Some(token.clone());
     loss.classed(ErrorClass::Abortable).ended(Outcome::Aborted, aborted)
 }

@@ -16,7 +16,7 @@ use super::gate::reports_a_loss;
 use crate::coordinator::TransactionStatus;
 use crate::outcome::{Claim, Facts, Wait, find_loss, prove};
 use crate::token::Contents;
-use crate::{Evidence, Finding, Protocol, Resolution, Token, TokenPartition};
+use crate::{Finding, Protocol, Resolution, Token, TokenPartition};
 
 /// A transaction whose records were all stored within its commit, and sent within this time, is not checked for losses.
 const MOMENTS_AGO: Duration = Duration::from_millis(250);
@@ -63,14 +63,12 @@ impl Driver {
         let class = class_of(&failure);
         let error = match self.abort(deadline).await {
             Ok(()) => {
-                let mut aborted =
-                    Resolution::new(Outcome::Aborted, Evidence::Coordinator, "it could not be stored whole");
+                let mut aborted = Resolution::aborted_by_its_writer("it could not be stored whole");
                 aborted.held = Resolution::from_error(&failure).map(|found| found.held.clone()).unwrap_or_default();
                 failure.classed(class).ended(Outcome::Aborted, aborted)
             }
             Err(error) if error.outcome() == Some(Outcome::Committed) && !was_ended_elsewhere(&failure) => {
-                let why = "somebody else committed the records that were stored, and not all were";
-                return Resolution::new(Outcome::Torn, Evidence::Log, why).into_error(Some(failure));
+                return Resolution::committed_in_part().into_error(Some(failure));
             }
             Err(error) if error.class() == ErrorClass::Fenced || error.outcome().is_some() => return error,
             // No commit was sent, and the abort is finished in the background or by the next begin.

@@ -1,28 +1,19 @@
 //! Seeing that a transaction which another process began has its markers, and writing those that Kafka has lost.
 
-use fencepost_client::seam::request::{Deadline, Partition, Poller};
+use fencepost_client::seam::request::{Deadline, Poller};
 use fencepost_client::seam::{Compose, Identity};
 use fencepost_client::{Error, ErrorKind, Outcome, Result};
 use snafu::Snafu;
 
 use crate::coordinator::{Decision, TransactionStatus, TxnCoordinator};
 use crate::markers::{Author, EarlierWrite, EarlierWrites, MarkerCheck, OFFSETS_TOPIC, Place};
+use crate::outcome::by_id::EndedById;
 use crate::outcome::{self, BRIEF_WAIT, Claim, Facts, decide};
 use crate::{Finding, Resolution, Token};
 
 #[derive(Debug, Snafu)]
 #[snafu(display("the coordinator still holds the transaction open"))]
 struct StillOpen;
-
-/// A transaction that was ended by its id.
-#[derive(Clone, Debug)]
-pub(super) struct EndedById {
-    pub(super) decision: Decision,
-    /// Those that the coordinator listed just before.
-    pub(super) partitions: Vec<Partition>,
-    /// Whether its end raised the epoch. If not, its writer may be alive, and a marker could tear its next transaction.
-    pub(super) epoch_is_over: bool,
-}
 
 pub(super) async fn wait_for_token(coordinator: &TxnCoordinator, token: &Token, deadline: Deadline) -> Result<()> {
     if token.is_empty() {
