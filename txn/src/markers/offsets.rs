@@ -6,13 +6,14 @@
 use std::sync::Arc;
 
 use fencepost_client::seam::request::{
-    Coordinator, DescribeProducers, OffsetFetch, Partition, offset_fetch, partition_for,
+    Coordinator, DescribeProducers, OffsetFetch, Partition, committed_offsets, offset_fetch, partition_for,
 };
-use fencepost_client::{ErrorKind, Result};
+use fencepost_client::{ErrorKind, Offsets, Result};
 use fencepost_protocol::ErrorCode;
 
 use super::partitions::sighting;
-use super::{EarlierWrite, MarkerCheck, Sighting};
+use super::{EarlierWrite, MarkerCheck, Place, Sighting};
+use crate::coordinator::{Decision, TransactionStatus};
 
 /// The topic that holds the groups' offsets.
 pub(crate) const OFFSETS_TOPIC: &str = "__consumer_offsets";
@@ -23,6 +24,15 @@ pub(crate) struct GroupWrite {
     pub(crate) coordinator: Arc<Coordinator>,
     /// Their partitions, less those that have been seen stable since.
     pub(crate) partitions: Vec<Partition>,
+    /// The offsets themselves, if this process has sent them.
+    pub(crate) sent: Offsets,
+}
+
+impl GroupWrite {
+    /// A write of unknown offsets for these partitions.
+    pub(crate) fn new(coordinator: Arc<Coordinator>, partitions: Vec<Partition>) -> Self {
+        Self { coordinator, partitions, sent: Offsets::new() }
+    }
 }
 
 impl MarkerCheck<'_> {
@@ -41,18 +51,44 @@ impl MarkerCheck<'_> {
             }
         }
         self.await_rest().await?;
-        // A coordinator before 4.0 skips no marker, so pending offsets that cannot be traced are another member's.
-        let is_suspect = !group.partitions.is_empty()
-            && (is_one_transaction || !self.coordinator.is_before_kafka_4(&group.coordinator, self.deadline).await?);
-        let name = group.coordinator.key().to_owned();
-        match self.describe_offsets_partition(&name, write).await {
+        let group = group.clone();
+        match self.describe_offsets_partition(group.coordinator.key(), write).await {
             Err(error)
                 if matches!(error.kind(), ErrorKind::Denied | ErrorKind::Unsupported | ErrorKind::UnknownTopic) =>
             {
+                let is_suspect = self.may_be_own_offsets(&group, write).await?;
                 Ok(if is_suspect { Sighting::Suspected } else { Sighting::Closed })
             }
             sighting => sighting,
         }
+    }
+
+    /// Whether pending offsets that cannot be traced may be those of the write, and not another writer's.
+    async fn may_be_own_offsets(&self, group: &GroupWrite, write: &EarlierWrite) -> Result<bool> {
+        if group.partitions.is_empty() {
+            return Ok(false);
+        }
+        let place = Place::Group(group.coordinator.key().to_owned());
+        if write.author.decision(&place) == Some(Decision::Commit) && self.group_has_offsets_sent(group).await? {
+            return Ok(false);
+        }
+        // A coordinator before 4.0 skips no marker. One before 3.0 cannot say whether it is still writing them.
+        let may_be_on_its_way = self.at_rest == Some(TransactionStatus::Unsupported) && !write.author.is_predecessor();
+        Ok(may_be_on_its_way || !self.coordinator.is_before_kafka_4(&group.coordinator, self.deadline).await?)
+    }
+
+    /// Whether the group's committed offsets are those that were sent. No later marker can then change them.
+    async fn group_has_offsets_sent(&self, group: &GroupWrite) -> Result<bool> {
+        let fetch = OffsetFetch { partitions: Some(&group.partitions), stable: false };
+        let committed =
+            committed_offsets(&mut self.coordinator.call(self.deadline), &group.coordinator, &fetch).await?;
+        Ok(group.partitions.iter().all(|(topic, partition)| {
+            let both = group.sent.get(topic, *partition).zip(committed.get(topic, *partition));
+            both.is_some_and(|(sent, kept)| {
+                sent.next_offset() == kept.next_offset()
+                    && sent.metadata().unwrap_or_default() == kept.metadata().unwrap_or_default()
+            })
+        }))
     }
 
     /// Forgets the partitions that have no pending offset, and tells whether there was one.

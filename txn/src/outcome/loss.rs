@@ -74,7 +74,8 @@ pub(crate) async fn find_loss(
     let current = current.ok()?;
 
     for written in by_topic.iter().map(|partitions| &partitions[0]).filter(|written| looks_deleted(&current, written)) {
-        if deadline.within(client, is_deleted(coordinator, written)).await.unwrap_or(false) {
+        // Without a second opinion, the coordinator's stands.
+        if deadline.within(client, is_deleted(coordinator, written)).await.unwrap_or(true) {
             return Some(lost(Loss::Deleted { topic: written.topic.clone() }));
         }
     }
@@ -148,7 +149,8 @@ async fn is_deleted(coordinator: &TxnCoordinator, written: &TokenPartition) -> R
     coordinator.client.refresh().await?;
     match existing_topic(&coordinator.client, written.topic()).await {
         Ok(topic) => Ok(written.was_replaced_by(&topic)),
-        Err(error) => Ok(error.kind() == ErrorKind::UnknownTopic),
+        Err(error) if error.kind() == ErrorKind::UnknownTopic => Ok(true),
+        Err(error) => Err(error),
     }
 }
 

@@ -175,7 +175,7 @@ impl Gate {
                 writes.insert(place, write);
             }
         }
-        Ok(self.run(self.marker_check(deadline), writes, |_| true, deadline).await)
+        Ok(self.run(self.marker_check(deadline).suspects_briefly(), writes, |_| true, deadline).await)
     }
 
     /// Checks the writes that `select` takes from the ledger.
@@ -280,7 +280,7 @@ impl Gate {
             let all = topic.iter().flat_map(|topic| &topic.partitions);
             partitions.extend(all.map(|partition| (name.clone(), partition.partition_index)));
         }
-        GroupWrite { coordinator: group.coordinator.clone(), partitions: partitions.into_iter().collect() }
+        GroupWrite::new(group.coordinator.clone(), partitions.into_iter().collect())
     }
 }
 

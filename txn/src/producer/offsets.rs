@@ -10,14 +10,14 @@ use std::time::Duration;
 
 use fencepost_client::seam::Compose;
 use fencepost_client::seam::request::{Coordinator, Deadline, OffsetFetch, Partition, committed_offsets, offset_fetch};
-use fencepost_client::{Error, ErrorKind, GroupMember, Offsets, Outcome, Result};
+use fencepost_client::{Error, ErrorKind, GroupMember, Offsets, Result};
 use snafu::Snafu;
 use tokio::time::Instant;
 
 use super::command::GroupOffsets;
 use super::driver::Driver;
 use crate::markers::GroupWrite;
-use crate::{Evidence, Protocol, Resolution};
+use crate::{Protocol, Resolution};
 
 /// How long a request may be on its way. TCP stops retransmitting after about this long.
 pub(super) const REQUEST_LIFETIME: Duration = Duration::from_secs(15 * 60);
@@ -39,6 +39,7 @@ impl Driver {
         let groups = offsets.iter().map(|(group, (_, offsets))| GroupWrite {
             coordinator: self.group_coordinator(group),
             partitions: partitions_of(offsets),
+            sent: offsets.clone(),
         });
         groups.collect()
     }
@@ -119,8 +120,7 @@ impl Driver {
             };
             failure = Some(restoring.await.err().unwrap_or_else(|| Error::new(ErrorKind::Broker, Dropped)));
         }
-        let why = "its records are committed, but the group's coordinator has dropped its offsets";
-        Err(Resolution::new(Outcome::Torn, Evidence::Coordinator, why).into_error(failure))
+        Err(Resolution::committed_without_offsets().into_error(failure))
     }
 
     async fn dropped_offsets(&mut self, at_risk: GroupOffsets, deadline: Deadline) -> Result<GroupOffsets> {

@@ -49,7 +49,7 @@ impl Driver {
                 self.gate.check(in_the_way, false, deadline).await
             }
             MarkerScope::Group(group, partitions) => {
-                let group = GroupWrite { coordinator: self.group_coordinator(group), partitions: partitions.clone() };
+                let group = GroupWrite::new(self.group_coordinator(group), partitions.clone());
                 self.gate.check_groups(&[group], deadline).await
             }
         }

@@ -52,10 +52,7 @@ impl Salvage {
                 EarlierWrite { topic_id: written.topic_id(), ..write.clone() },
             );
         }
-        let group = GroupWrite {
-            coordinator: Arc::new(Coordinator::of_group(self.name())),
-            partitions: self.receipt_partitions(),
-        };
+        let group = GroupWrite::new(Arc::new(Coordinator::of_group(self.name())), self.receipt_partitions());
         writes.insert(Place::Group(self.name()), EarlierWrite { group: Some(group), ..write });
 
         let coordinator = TxnCoordinator::new(&self.client, &self.name())?;

@@ -1,9 +1,11 @@
 //! A group's offsets as part of a transaction.
 
-use fencepost_client::{ErrorClass, Outcome};
-use fencepost_harness::{Cluster, Flavor, on_every_broker};
+use fencepost_client::{ErrorClass, Offsets, Outcome};
+use fencepost_harness::{Cluster, Flavor, on_every_broker, unique};
+use fencepost_protocol::ErrorCode;
+use fencepost_protocol::messages::describe_producers::DescribeProducersRequest;
 use fencepost_protocol::messages::txn_offset_commit::TxnOffsetCommitRequest;
-use fencepost_txn::{Evidence, Protocol, Resolution, resume_by_id};
+use fencepost_txn::{Evidence, Protocol, Resolution, TransactionalProducer, resume_by_id};
 
 use crate::stage::{SHORT, Stage, fails};
 
@@ -27,6 +29,35 @@ on_every_broker! {
         stage.send_offset(&txn, 9);
         txn.prepare().await.unwrap().abort().await.unwrap();
         assert_eq!((stage.committed().await, stage.group_offset().await), (vec!["a".to_owned()], Some(3)));
+    }
+
+    async fn another_writers_pending_offsets_do_not_stop_a_writer_that_cannot_trace_them(cluster) {
+        let stage = Stage::new(cluster).await;
+        stage.proxy.on::<DescribeProducersRequest>().rewrite_reply(|reply| {
+            for partition in reply.topics.iter_mut().flat_map(|topic| &mut topic.partitions) {
+                partition.error = ErrorCode::TOPIC_AUTHORIZATION_FAILED;
+                partition.active_producers.clear();
+            }
+        });
+        let producer = stage.producer().await;
+        let txn = producer.begin().await.unwrap();
+        stage.send_offset(&txn, 5);
+        txn.commit().await.unwrap();
+        assert_eq!(stage.group_offset().await, Some(5));
+
+        let other = TransactionalProducer::builder(&stage.other, unique("other")).init().await.unwrap();
+        let txn = other.begin().await.unwrap();
+        stage.send_offset(&txn, 9);
+        let pending = txn.prepare().await.unwrap();
+
+        let txn = producer.begin().await.unwrap();
+        let mut offsets = Offsets::new();
+        offsets.insert(&stage.topic, 1, 7);
+        txn.send_offsets(&stage.id, &offsets);
+        txn.commit().await.unwrap();
+        pending.commit().await.unwrap();
+        assert_eq!(stage.group_offset().await, Some(9));
+        assert_eq!(cluster.group_offset(&stage.id, &stage.topic, 1).await, Some(7));
     }
 
     async fn late_offsets_are_refused_and_those_that_an_old_broker_then_forgets_are_restored(cluster) {
