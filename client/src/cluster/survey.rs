@@ -221,9 +221,9 @@ fn retriable(error: Error) -> Error {
     if error.is_locked_out() { error } else { error.classed(ErrorClass::Retriable) }
 }
 
-/// Keeps a failure of TLS or of the login, else one that names another cluster, else the first.
+/// Keeps a failure of TLS or of the login, else one that names another cluster, else a useless answer, else the first.
 fn keep_most_telling(kept: &mut Option<Error>, error: Error) {
-    let rank = |error: &Error| (error.is_locked_out(), error.is::<WrongCluster>());
+    let rank = |error: &Error| (error.is_locked_out(), error.is::<WrongCluster>(), error.is::<UnusableMetadata>());
     if kept.as_ref().is_none_or(|kept| rank(&error) > rank(kept)) {
         *kept = Some(error);
     }
