@@ -37,7 +37,7 @@ pub(crate) struct StoredBy {
 
 #[derive(Debug, Snafu)]
 enum Loss {
-    #[snafu(display("topic {topic:?} was deleted before the commit, and the records in it are gone"))]
+    #[snafu(display("topic {topic:?} was deleted before the commit, so the records written to it may be gone"))]
     Deleted { topic: Arc<str> },
     #[snafu(display(
         "partition {partition} of {topic:?} now starts at offset {log_start}, so retention or DeleteRecords has taken \

@@ -63,16 +63,16 @@ on_every_broker! {
         for partition in 0..2 {
             drop(open.enqueue(&stage.topic, Record::new("y").partition(partition)).await);
         }
-        // Only under v2 does a write name its topic by id. Otherwise the producer need not notice.
-        match open.commit().await {
-            Ok(()) if !stage.is_v2() => assert_eq!(stage.committed().await, ["y", "y"]),
-            result => {
-                says(fails(result, ErrorClass::Abortable, Some(Outcome::Aborted)), &stage.topic);
-                assert_eq!(stage.committed().await, NOTHING);
-            }
-        }
+        says(fails(open.commit().await, ErrorClass::Abortable, Some(Outcome::Aborted)), &stage.topic);
+        assert_eq!(stage.committed().await, NOTHING);
+
         cluster.delete_topic(&stage.topic).await;
         cluster.topic_with(2).name(&stage.topic).create().await;
+        // Only under v2 does a write name its topic by id. Under v1 a client with older metadata cannot tell which of
+        // the two topics took its records, and aborts once.
+        if !stage.is_v2() {
+            stage.client.refresh().await.unwrap();
+        }
         stage.commit(&producer, &["a", "b"]).await;
         assert_eq!(stage.committed().await, ["a", "b"]);
     }

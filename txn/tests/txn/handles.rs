@@ -20,7 +20,7 @@ fn cancel(future: impl Future) {
 on_every_broker! {
     async fn a_dropped_transaction_is_aborted_and_none_of_it_reaches_the_next(cluster) {
         let stage = Stage::new(cluster).await;
-        let producer = stage.producer().await;
+        let producer = stage.builder().linger(std::time::Duration::from_secs(30)).init().await.unwrap();
         let txn = stage.open(&producer, &["stored"]).await;
         says(fails(producer.begin().await, ErrorClass::Fatal, None), "another one is open");
         let (writer, lingering) = (txn.writer(), txn.send(&stage.topic, Record::new("lingering")).await.unwrap());
