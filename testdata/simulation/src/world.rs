@@ -77,6 +77,25 @@ impl World {
         PartitionLog::new(self.batches(topic, partition))
     }
 
+    /// Elects a node whose log of the partition ends at `end`, and tells the checker. It fails if the node is not running.
+    pub(crate) fn elect_unclean(&self, partition: i32, node: i32, end: i64) -> Result<(), fencepost_mock::Error> {
+        let before = PartitionLog::new(self.broker.batches(TOPIC, partition)?);
+        self.broker.elect_unclean(TOPIC, partition, node, end)?;
+        tracing::info!(partition, end, "unclean election");
+        self.history().truncate(partition as usize, &before, end);
+        Ok(())
+    }
+
+    /// Has retention take the partition's batches below `start`, and keeps them for the checker.
+    pub(crate) fn expire_records(&self, partition: i32, start: i64) {
+        tracing::info!(partition, start, "retention");
+        let mut batches = self.broker.batches(TOPIC, partition).expect("the partition exists");
+        self.history().expire(&PartitionLog::new(batches.clone()), start);
+        self.broker.expire_records(TOPIC, partition, start).expect("an offset of the log");
+        batches.retain(|batch| batch.last_offset() < start);
+        self.archive(partition, batches);
+    }
+
     pub(crate) fn count_repair(&self) {
         self.repairs.fetch_add(1, Ordering::Relaxed);
     }

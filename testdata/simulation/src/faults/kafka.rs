@@ -3,7 +3,6 @@
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use fencepost_harness::history::PartitionLog;
 use fencepost_mock::RawBatch;
 use tokio::time::sleep;
 
@@ -146,12 +145,7 @@ async fn elect_unclean(world: &World) -> bool {
     let partition = world.some_partition();
     let batches = world.broker.batches(TOPIC, partition).unwrap_or_default();
     let Some(end) = batches.iter().rev().nth(world.below(4) as usize).map(RawBatch::base_offset) else { return false };
-    let elected = world.broker.elect_unclean(TOPIC, partition, world.some_node(), end).is_ok();
-    if elected {
-        tracing::info!(partition, end, "unclean election");
-        world.history().truncate(partition as usize, &PartitionLog::new(batches), end);
-    }
-    elected
+    world.elect_unclean(partition, world.some_node(), end).is_ok()
 }
 
 async fn delete_old_records(world: &World) -> bool {
@@ -159,9 +153,6 @@ async fn delete_old_records(world: &World) -> bool {
     let mut batches = world.broker.batches(TOPIC, partition).unwrap_or_default();
     batches.truncate(batches.len().saturating_sub(world.below(6) as usize));
     let Some(start) = batches.last().map(|batch| batch.last_offset() + 1) else { return false };
-    tracing::info!(partition, start, "retention");
-    world.history().expire(&PartitionLog::new(world.broker.batches(TOPIC, partition).unwrap_or_default()), start);
-    world.broker.expire_records(TOPIC, partition, start).expect("an offset of the log");
-    world.archive(partition, batches);
+    world.expire_records(partition, start);
     true
 }

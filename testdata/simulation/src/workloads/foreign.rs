@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::time::{Duration, UNIX_EPOCH};
 
 use fencepost_client::Result;
-use fencepost_harness::history::{Claim, History};
+use fencepost_harness::history::{Claim, History, Unit};
 use fencepost_mock::{ErrorCode, SkippedMarker};
 use fencepost_protocol::Request;
 use fencepost_protocol::messages::add_partitions_to_txn::{AddPartitionsToTxnRequest, AddPartitionsToTxnTopic};
@@ -25,8 +25,8 @@ const STREAM: u64 = 200;
 pub(super) struct Foreign<'a> {
     world: &'a World,
     id: String,
-    producer_id: i64,
-    epoch: i16,
+    pub(super) producer_id: i64,
+    pub(super) epoch: i16,
     sequences: [i32; PARTITIONS as usize],
 }
 
@@ -81,26 +81,42 @@ impl<'a> Foreign<'a> {
 
     pub(super) async fn transaction(&mut self) -> Option<()> {
         let world = self.world;
-        let unit = world.history().unit(STREAM + self.producer_id as u64);
-        tracing::info!(?unit, self.producer_id, self.epoch, "a foreign transaction");
+        let unit = self.begin();
         for partition in 0..PARTITIONS {
-            self.add(partition).await?;
-            let (value, number) = world.history().value(unit);
-            world.history().taken(unit, number);
-            self.write(partition, &value).await?;
+            self.send(unit, partition).await?;
         }
         sleep(Duration::from_millis(world.below(500))).await;
-        world.history().may_commit(unit);
-        let end = EndTxnRequest::default().transactional_id(&self.id).committed(true);
-        let ended = self.to_coordinator(3, &end.producer_id(self.producer_id).producer_epoch(self.epoch)).await?;
-        succeeded(ended.error)?;
-        world.history().claim(unit, Claim::Committed, "a foreign commit");
+        self.commit(unit).await?;
 
         let describe = DescribeTransactionsRequest::default().transactional_ids(vec![self.id.clone()]);
         while self.to_coordinator(0, &describe).await?.transaction_states[0].transaction_state != "CompleteCommit" {
             world.is_stormy().then_some(())?;
             sleep(Duration::from_millis(50)).await;
         }
+        Some(())
+    }
+
+    pub(super) fn begin(&self) -> Unit {
+        let unit = self.world.history().unit(STREAM + self.producer_id as u64);
+        tracing::info!(?unit, self.producer_id, self.epoch, "a foreign transaction");
+        unit
+    }
+
+    /// Adds the partition and writes the unit's next value there, which it returns.
+    pub(super) async fn send(&mut self, unit: Unit, partition: i32) -> Option<String> {
+        self.add(partition).await?;
+        let (value, number) = self.world.history().value(unit);
+        self.world.history().taken(unit, number);
+        self.write(partition, &value).await?;
+        Some(value)
+    }
+
+    pub(super) async fn commit(&self, unit: Unit) -> Option<()> {
+        self.world.history().may_commit(unit);
+        let end = EndTxnRequest::default().transactional_id(&self.id).committed(true);
+        let ended = self.to_coordinator(3, &end.producer_id(self.producer_id).producer_epoch(self.epoch)).await?;
+        succeeded(ended.error)?;
+        self.world.history().claim(unit, Claim::Committed, "a foreign commit");
         Some(())
     }
 

@@ -26,6 +26,8 @@ use crate::plan::{Loss, Workload};
 use crate::world::{PARTITIONS, TOPIC, World};
 
 const TRANSACTION_TIMEOUT: Duration = Duration::from_millis(1500);
+/// A salvager that was killed holds its transaction open for a minute, and so does a scene that leaves one behind.
+const LONGEST_TRANSACTION: Duration = Duration::from_secs(70);
 
 pub(crate) async fn create_topics(world: &World) {
     match world.plan.workload {
@@ -69,13 +71,13 @@ pub(crate) async fn run(world: &Arc<World>) {
             world.history().fault(format!("work did not go on in the calm: {error:?}"));
         }
     }
-    if writers > 0
-        && let Err(error) = scenes::run(world).await
-    {
-        world.history().fault(format!("a staged failure could not be set up: {error:?}"));
+    sleep(LONGEST_TRANSACTION).await;
+    if writers > 0 {
+        if let Err(error) = scenes::run(world).await {
+            world.history().fault(format!("a staged failure could not be set up: {error:?}"));
+        }
+        sleep(LONGEST_TRANSACTION).await;
     }
-    // A salvager that was killed holds its transaction open for a minute.
-    sleep(Duration::from_secs(70)).await;
     for number in 0..writers {
         let offset = world.broker.committed_offset(&format!("writer-{number}"), TOPIC, 0);
         if offset.is_some() || !plan.expires {

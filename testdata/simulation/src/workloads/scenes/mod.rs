@@ -1,13 +1,16 @@
 //! Failures that matter only at one moment of a transaction, which the storm seldom hits. They are staged after it.
 
+mod endings;
+mod losses;
+
 use std::sync::Arc;
 use std::time::Duration;
 
 use fencepost_admin::{Admin, Blocker, Scan};
 use fencepost_client::{Client, Record, Result};
-use fencepost_harness::history::{Claim, History, PartitionLog, Unit};
+use fencepost_harness::history::{Claim, History, Unit};
 use fencepost_mock::{ApiKey, Fault};
-use fencepost_txn::{Protocol, Token, TransactionalProducer, resume};
+use fencepost_txn::{Protocol, Token, Transaction, TransactionalProducer, resume};
 use tokio::time::sleep;
 
 use super::foreign::Foreign;
@@ -20,32 +23,31 @@ use crate::world::{TOPIC, World};
 const ID: &str = "scene";
 const STREAM: u64 = 99;
 
-/// Stages one of the plan's failures. Nobody else may be writing.
+/// Stages a failure that the plan allows, or an ending that any cluster can see. Nobody else may be writing.
 pub(super) async fn run(world: &Arc<World>) -> Result<()> {
     let plan = world.plan;
     if plan.loss == Loss::UncleanElections {
-        truncate_before_the_commit(world).await
+        match world.below(4) {
+            0 => losses::truncate_before_a_resumed_commit(world).await,
+            1 => losses::lose_a_record_before_the_commit(world).await,
+            2 => losses::ask_the_deposed_leader(world).await,
+            _ => losses::start_at_an_offset_of_the_next_leader(world).await,
+        }
+    } else if plan.loss == Loss::Retention {
+        losses::lose_a_record_before_the_commit(world).await
+    } else if plan.hangs && world.one_in(2) {
+        endings::delay_a_batch_past_its_abort(world).await
     } else if plan.hangs {
         write_behind_a_repair(world).await
     } else if plan.throttles {
         throttle_the_proof(world).await
     } else if plan.deposes && !plan.leaderless {
         ask_the_deposed_coordinator(world).await
+    } else if world.one_in(2) {
+        endings::prepare_too_late(world).await
     } else {
-        Ok(())
+        endings::abort_a_live_writer_by_id(world).await
     }
-}
-
-async fn truncate_before_the_commit(world: &World) -> Result<()> {
-    let (client, _) = process::client(world);
-    let (unit, token) = prepare(world, &client).await?;
-    let batches = world.broker.batches(TOPIC, 0).expect("the topic exists");
-    let end = batches.last().expect("a batch was just written").base_offset();
-    world.history().truncate(0, &PartitionLog::new(batches), end);
-    world.broker.elect_unclean(TOPIC, 0, world.some_node(), end).expect("the node runs");
-    drop(resume(&client, &token).commit().await);
-    prove(world, &client, (unit, token)).await;
-    Ok(())
 }
 
 async fn throttle_the_proof(world: &World) -> Result<()> {
@@ -99,14 +101,25 @@ async fn write_behind_a_repair(world: &Arc<World>) -> Result<()> {
 /// Prepares a transaction of two batches in partition 0.
 async fn prepare(world: &World, client: &Client) -> Result<(Unit, Token)> {
     let producer = TransactionalProducer::builder(client, ID).init().await?;
+    let (txn, unit) = open(world, &producer).await?;
+    Ok((unit, txn.prepare().await?.token().clone()))
+}
+
+/// Begins a transaction that may be committed, and stores two batches in partition 0.
+async fn open(world: &World, producer: &TransactionalProducer) -> Result<(Transaction, Unit)> {
     let txn = producer.begin().await?;
     let unit = world.history().unit(STREAM);
     for _ in 0..2 {
-        let (value, number) = world.history().value(unit);
-        txn.enqueue(TOPIC, Record::new(&value).partition(0)).await?;
-        world.history().taken(unit, number);
+        enqueue(world, &txn, unit).await?;
         txn.flush().await?;
     }
     world.history().may_commit(unit);
-    Ok((unit, txn.prepare().await?.token().clone()))
+    Ok((txn, unit))
+}
+
+async fn enqueue(world: &World, txn: &Transaction, unit: Unit) -> Result<()> {
+    let (value, number) = world.history().value(unit);
+    txn.enqueue(TOPIC, Record::new(&value).partition(0)).await?;
+    world.history().taken(unit, number);
+    Ok(())
 }
