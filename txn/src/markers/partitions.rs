@@ -56,8 +56,11 @@ impl MarkerCheck<'_> {
             return Ok(());
         }
         self.await_rest().await?;
-        self.describe_producers(look, &leaders).await;
+        // A leader that was deposed before the marker came shows the records open for ever. So records count as open
+        // only at the leader that the coordinator names.
+        self.describe_producers(look, &leaders, |sighting| *sighting == Sighting::Closed).await;
         self.ask_coordinator_for_leaders(look, &leaders).await?;
+        self.describe_producers(look, &leaders, |_| true).await;
         compare_with_elections(look, &leaders, &self.leader_epochs).await;
         Ok(())
     }
@@ -101,7 +104,8 @@ impl MarkerCheck<'_> {
         Ok(())
     }
 
-    async fn describe_producers(&self, look: &mut Look<'_>, leaders: &FanOut<'_>) {
+    /// Settles the partitions whose sighting is `believed`, and those that give an error.
+    async fn describe_producers(&self, look: &mut Look<'_>, leaders: &FanOut<'_>, believed: fn(&Sighting) -> bool) {
         let mut partitions = look.keys(|_| true);
         if let Some(unreadable) = self.unreadable {
             partitions.retain(|(topic, _)| !lock(unreadable).contains(topic));
@@ -114,7 +118,9 @@ impl MarkerCheck<'_> {
                 answer => {
                     let write = look.undecided[&partition];
                     let sighting = answer.map(|producers| sighting(&partition, write, &producers, self.producer_id));
-                    look.settle(partition, sighting);
+                    if sighting.as_ref().map_or(true, believed) {
+                        look.settle(partition, sighting);
+                    }
                 }
             }
         }
