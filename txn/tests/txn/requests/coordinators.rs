@@ -176,3 +176,23 @@ async fn a_broker_that_is_cut_off_from_its_controller_is_not_believed() {
     assert!(listed.iter().any(|found| found.transactional_id() == id));
     assert!(listed.iter().all(|found| found.coordinator() == 1), "{listed:?}");
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_marker_is_not_called_lost_because_a_deposed_leader_lacks_it() {
+    let (broker, _) = coordinated_by_last(3).await;
+    broker.move_leader("orders", 0, 2).unwrap();
+    let second_node = broker.bootstrap().split(',').nth(1).unwrap().to_owned();
+    let client = Client::builder(second_node).dialer(broker.dialer()).connect().await.unwrap();
+    let _denied =
+        broker.on(ApiKey::WRITE_TXN_MARKERS).always().inject(Fault::Refuse(ErrorCode::CLUSTER_AUTHORIZATION_FAILED));
+    let producer = TransactionalProducer::builder(&client, ID).init().await.unwrap();
+    let txn = producer.begin().await.unwrap();
+    txn.enqueue("orders", Record::new("a")).await.unwrap();
+    txn.flush().await.unwrap();
+
+    broker.depose_node(2).unwrap();
+    txn.commit().await.unwrap();
+    let txn = producer.begin().await.unwrap();
+    txn.enqueue("orders", Record::new("b")).await.unwrap();
+    txn.commit().await.unwrap();
+}
