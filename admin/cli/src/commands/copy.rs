@@ -8,6 +8,7 @@ use fencepost::{Batch, Error, Pipeline, Record, Topic, TransactionWriter};
 use serde_json::{Value, json};
 
 use super::lost_markers::held_back;
+use super::lost_records::committed_loss;
 use crate::context::Context;
 use crate::failure::{Exit, Failure, Result};
 use crate::interrupts::Interrupts;
@@ -127,6 +128,11 @@ fn target_deleted(to: &str, group: &str) -> Failure {
 }
 
 fn not_copied(context: &Context<'_>, error: Error, document: &Value) -> Failure {
+    if let Some(failure) = committed_loss(context, &error, document) {
+        return failure
+            .hint("the group still counts the lost records as copied, so the same command would leave them out")
+            .hint("to copy everything, start with an empty topic and another --group");
+    }
     let failure = held_back(context, &error, document).unwrap_or_else(|| {
         let is_aborted = error.outcome() == Some(fencepost::Outcome::Aborted);
         let failure = Failure::from(error);

@@ -85,8 +85,12 @@ impl<'a> Held<'a> {
             "readers wait for its marker in {count}; repair each once it has a leader, as a principal that may write \
              markers, and before the id writes there again:"
         ));
-        let repairs = self.partitions.iter().take(SHOWN).filter_map(|held| self.repair(held));
-        failure.hints.extend(repairs.map(|repair| format!("  {}", text::command_line(&repair))));
-        failure.hint(format!("to see all that is held back: {}", self.context.line(&["stuck", "--all"], &[])))
+        let stuck = self.context.line(&["stuck", "--all"], &[]);
+        let repairs: Vec<_> = self.partitions.iter().filter_map(|held| self.repair(held)).take(SHOWN).collect();
+        if repairs.is_empty() {
+            return failure.hint(format!("  this prints the repair: {stuck}"));
+        }
+        failure.hints.extend(repairs.iter().map(|repair| format!("  {}", text::command_line(repair))));
+        failure.hint(format!("to see all that is held back: {stuck}"))
     }
 }

@@ -10,6 +10,7 @@ mod fence;
 mod held;
 mod list;
 mod lost_markers;
+mod lost_records;
 mod marker;
 mod produce;
 mod producers;

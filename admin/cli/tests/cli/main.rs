@@ -14,6 +14,7 @@ mod late_offsets;
 mod looking;
 mod lost_markers;
 mod lost_output;
+mod lost_records;
 mod lost_topics;
 mod new_groups;
 mod oversized;

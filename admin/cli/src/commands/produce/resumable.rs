@@ -10,6 +10,7 @@ use super::Produce;
 use super::lines::{self, Lines};
 use super::progress::{Position, Progress};
 use crate::commands::lost_markers::{check_visible, held_back};
+use crate::commands::lost_records::{committed_loss, is_committed_loss};
 use crate::context::Context;
 use crate::failure::{Exit, Failure, Result};
 use crate::interrupts::Interrupts;
@@ -60,7 +61,20 @@ impl Produce {
             json!({ "topic": topic.name(), "records": records, "lines": committed, "skipped": loaded.lines });
         let state =
             format!("committed: at least {}; the same command goes on from there", text::count(committed, "line"));
+        if let Ok(Err(error)) = &closed
+            && let Some(failure) = committed_loss(context, error, &document)
+        {
+            if let Err(first) = &result {
+                output::report(first);
+            }
+            return Err(advise_on_loss(failure));
+        }
         if let Err(mut failure) = result {
+            if failure.exit == Exit::NeedsPerson {
+                document["error"] = failure.message.as_str().into();
+                context.output.document_if_none(&document);
+                return Err(advise_on_loss(failure));
+            }
             if let Ok(Err(error)) = &closed
                 && let Some(held) = held_back(context, error, &document)
             {
@@ -72,13 +86,13 @@ impl Produce {
             }
             document["error"] = failure.message.as_str().into();
             context.output.document_if_none(&document);
-            // An aborted part needs no person, since the next run writes it again. Nor is it true that nothing changed.
-            if matches!(failure.exit, Exit::NeedsPerson | Exit::Refused) {
+            // Earlier parts may be committed, so it is not true that nothing changed.
+            if failure.exit == Exit::Refused {
                 failure.exit = Exit::Failed;
             }
             return Err(failure.hint(state));
         }
-        check_visible(context, closed, &document).map_err(|failure| failure.hint(state))?;
+        check_visible(context, closed, None, &document).map_err(|failure| failure.hint(state))?;
         if lines.progress().is_mid_line {
             output::warn("the last line has no line feed; it is loaded as it is, and the file is refused if it grows");
         }
@@ -169,6 +183,12 @@ fn deleted(topic: &Topic) -> Failure {
         .hint("run the same command again to load the file into a new topic of that name")
 }
 
+fn advise_on_loss(failure: Failure) -> Failure {
+    failure
+        .hint("this id still counts the lost lines as loaded, so the same command would leave them out")
+        .hint("to load everything, start with an empty topic and another --transactional-id")
+}
+
 fn foreign(why: &str) -> Failure {
     Failure::new(Exit::Refused, format!("the group that has this id's name belongs to something else: {why}"))
         .hint("choose another --transactional-id")
@@ -194,11 +214,20 @@ async fn pass_over(mut file: File, limit: usize, loaded: Progress) -> Result<Lin
 }
 
 /// Any record of a transaction can fail it, at any later line.
+///
+/// Only a loss of committed lines needs a person. The next run writes an aborted part again.
 fn blame(first: u64, last: u64, error: fencepost::Error) -> Failure {
     let too_large = std::iter::successors(Some(&error), |error| error.last_cause())
         .any(|error| error.kind() == ErrorKind::TooLarge);
+    if is_committed_loss(&error) {
+        return Failure::new(Exit::NeedsPerson, error.to_string());
+    }
     let mut failure = Failure::from(error);
-    failure.exit = if too_large { Exit::BadInput } else { failure.exit };
+    if too_large {
+        failure.exit = Exit::BadInput;
+    } else if failure.exit == Exit::NeedsPerson {
+        failure.exit = Exit::Failed;
+    }
     if first <= last {
         failure.message = format!("lines {first} to {last}: {}", failure.message);
     }

@@ -10,6 +10,7 @@ use super::Produce;
 use super::feed::Tally;
 use super::lines::Lines;
 use crate::commands::lost_markers::{check_visible, held_back};
+use crate::commands::lost_records::committed_loss;
 use crate::commands::resolution;
 use crate::context::Context;
 use crate::failure::{Exit, Failure, Result};
@@ -70,7 +71,15 @@ impl Produce {
         context.output.prose(format_args!("committed {} to {:?}", text::count(tally.stored, "record"), topic.name()));
         let document = json!({ "topic": topic.name(), "records": tally.stored, "outcome": "committed" });
         let waited = interrupts.during(producer.wait_for_markers()).await;
-        check_visible(context, waited, &document)
+        if let Ok(Err(error)) = &waited {
+            let torn = json!({ "topic": topic.name(), "records": tally.stored, "outcome": Outcome::Torn.to_string() });
+            if let Some(failure) = committed_loss(context, error, &torn) {
+                return Err(
+                    failure.hint("readers see what is left of the input; read the topic before writing it again")
+                );
+            }
+        }
+        check_visible(context, waited, Some(&token), &document)
             .map_err(|failure| failure.hint("the input is committed; do not write it again"))?;
         context.output.document_if_none(&document);
         Ok(())
