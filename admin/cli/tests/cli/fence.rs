@@ -1,6 +1,6 @@
 //! `fence`.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use fencepost::{Admin, Client, ErrorKind};
 use fencepost_harness::java::Isolation;
@@ -11,7 +11,7 @@ use fencepost_protocol::messages::find_coordinator::FindCoordinatorRequest;
 use fencepost_protocol::messages::init_producer_id::InitProducerIdRequest;
 use serde_json::json;
 
-use crate::program::{prepare, run, run_at};
+use crate::program::{Ran, prepare, run, run_at};
 
 /// Leaves one record in an open transaction.
 async fn open(cluster: &'static Cluster, id: String, topic: String, partition: i32) -> RawProducer {
@@ -79,6 +79,33 @@ on_every_broker! {
         assert_eq!(cluster.read_values(&topic, Isolation::ReadCommitted).await, ["after"]);
         assert!(writer.end(3, true).await.is_err());
     }
+}
+
+#[fencepost_harness::test(long)]
+async fn ten_thousand_ids_are_fenced_although_that_takes_longer_than_the_timeout() {
+    const TIMEOUT: Duration = Duration::from_secs(10);
+    // A cluster of its own, so that no other test has to list these ids.
+    let cluster = Cluster::builder(Flavor::V2).start().await;
+    let ids: Vec<_> = (0..10_000).map(|number| format!("worker-{number:04}")).collect();
+    let assert_all_at_epoch = |ran: Ran, epoch: i16| {
+        let rows = ran.exits(0).json();
+        let fenced =
+            rows.as_array().unwrap().iter().filter(|row| row["fenced"] == true && row["producer_epoch"] == epoch);
+        let mut fenced: Vec<_> = fenced.map(|row| row["transactional_id"].as_str().unwrap()).collect();
+        fenced.sort_unstable();
+        assert!(fenced == ids, "{} ids are at epoch {epoch}", fenced.len());
+    };
+
+    let busy = Proxy::start(&cluster).await;
+    busy.on::<InitProducerIdRequest>().delay_reply(Duration::from_millis(5));
+    let timeout = format!("--timeout={}s", TIMEOUT.as_secs());
+    let mut by_name = vec!["fence", "--create", "--yes", "--json", &timeout];
+    by_name.extend(ids.iter().map(String::as_str));
+    let start = Instant::now();
+    assert_all_at_epoch(run_at(&busy.bootstrap(), &by_name, "").await, 0);
+    assert!(start.elapsed() > TIMEOUT, "one deadline would have done for all of them");
+
+    assert_all_at_epoch(run(&cluster, &["fence", "--prefix", "worker-", "--yes", "--json"]).await, 1);
 }
 
 #[fencepost_harness::test]
