@@ -4,12 +4,15 @@
 
 use fencepost_harness::Flavor;
 
-use super::job::{Job, PROGRAMS, Size};
+use super::job::{Failure, Job, PROGRAMS, Size};
 use super::killed_writer::KilledWriter;
 use super::{three_brokers, under_both_protocols};
 use crate::program::{run, run_at};
 
 const DEPOSED: i32 = 2;
+
+/// Until the client has noticed, the deposed broker can refuse a write for its newer epoch.
+const REFUSED_WRITE: Failure = Failure { exit: 1, cause: "INVALID_PRODUCER_EPOCH" };
 
 under_both_protocols!(programs_move_to_the_healthy_brokers);
 
@@ -53,8 +56,7 @@ async fn programs_move_to_the_healthy_brokers(flavor: Flavor) {
         if *is_restarted {
             job.assert_succeeds().await;
         } else {
-            // Until the client has noticed, the deposed broker can refuse a write for its newer epoch.
-            job.assert_succeeds_by_the_next_run().await;
+            job.assert_succeeds_by_the_next_run(&[REFUSED_WRITE]).await;
         }
     }
 

@@ -7,20 +7,23 @@ use fencepost_protocol::ErrorCode;
 use fencepost_protocol::messages::describe_producers::{DescribeProducersRequest, TopicRequest};
 use fencepost_protocol::messages::describe_transactions::DescribeTransactionsRequest;
 
-use super::job::{Job, PROGRAMS, Program, Size};
+use super::job::{Failure, Job, PROGRAMS, Program, Size};
 use super::killed_writer::KilledWriter;
 use super::{three_brokers, under_both_protocols};
 
 const TRANSACTION_TIMEOUT: Duration = Duration::from_secs(10);
+/// A copy takes its id before it joins its group and gets input, and the id must outlast that on a busy machine.
+const EXPIRATION_MS: u32 = 25_000;
+const ID_EXPIRED: Failure = Failure { exit: 1, cause: "the transactional id has expired" };
 
 under_both_protocols!(forgotten_programs_go_on_where_they_were);
 
 async fn forgotten_programs_go_on_where_they_were(flavor: Flavor) {
     let cluster = three_brokers(flavor)
         .quick_timeouts()
-        .set("transactional.id.expiration.ms", 8000)
+        .set("transactional.id.expiration.ms", EXPIRATION_MS)
         .set("transaction.remove.expired.transaction.cleanup.interval.ms", 500)
-        .set("producer.id.expiration.ms", 8000)
+        .set("producer.id.expiration.ms", EXPIRATION_MS)
         .set("producer.id.expiration.check.interval.ms", 500)
         .start()
         .await;
@@ -50,7 +53,7 @@ async fn idle_copy(cluster: &Cluster) {
     job.start();
     job.next_commit().await.release().await;
     forgotten(cluster, &job.name, &job.output).await;
-    job.assert_succeeds_by_the_next_run().await;
+    job.assert_succeeds_by_the_next_run(&[ID_EXPIRED]).await;
 }
 
 async fn committed_token(cluster: &Cluster) {

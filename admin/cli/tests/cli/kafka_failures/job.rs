@@ -31,6 +31,26 @@ pub(super) enum Program {
 
 pub(super) const PROGRAMS: [Program; 2] = [Program::Load, Program::Copy];
 
+/// A way in which a run may fail and have told the truth.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Failure {
+    pub(super) exit: i32,
+    /// The words on standard error that name the cause.
+    pub(super) cause: &'static str,
+}
+
+impl Failure {
+    pub(super) const LOST_MARKER: Self = Self { exit: 3, cause: "since Kafka has lost its" };
+}
+
+/// Requires that a run has failed in one of these ways.
+#[track_caller]
+pub(super) fn assert_failed_with(ran: &Ran, acceptable: &[Failure]) {
+    println!("a run has failed: {ran:#?}");
+    let is_it = |failure: &Failure| ran.code == Some(failure.exit) && ran.stderr.contains(failure.cause);
+    assert!(acceptable.iter().any(is_it), "it is none of {acceptable:?}: {ran:#?}");
+}
+
 /// How much input a job has.
 #[derive(Clone, Copy)]
 pub(super) struct Size {
@@ -204,24 +224,25 @@ impl<'a> Job<'a> {
         self.assert_each_record_is_visible_once().await;
     }
 
-    /// Like [`assert_succeeds`](Self::assert_succeeds), but the running program may fail. The next run must then succeed.
-    pub(super) async fn assert_succeeds_by_the_next_run(&mut self) {
+    /// Like [`assert_succeeds`](Self::assert_succeeds), but the running program may fail in one of these ways. The next
+    /// run must then succeed.
+    pub(super) async fn assert_succeeds_by_the_next_run(&mut self, acceptable: &[Failure]) {
         let first = self.end().await;
-        self.run_again_if_it_failed(first).await;
+        self.run_again_if_it_failed(first, acceptable).await;
     }
 
     /// The same, but before that next run an operator repairs a marker that Kafka has lost, which was for `decision`.
-    pub(super) async fn assert_succeeds_after_at_most_a_repair(&mut self, decision: &str) {
+    pub(super) async fn assert_succeeds_after_at_most_a_repair(&mut self, decision: &str, acceptable: &[Failure]) {
         let first = self.end().await;
         if first.code != Some(0) {
             repair(self.cluster, &self.name, decision).await;
         }
-        self.run_again_if_it_failed(first).await;
+        self.run_again_if_it_failed(first, acceptable).await;
     }
 
-    async fn run_again_if_it_failed(&mut self, first: Ran) {
+    async fn run_again_if_it_failed(&mut self, first: Ran, acceptable: &[Failure]) {
         if first.code != Some(0) {
-            println!("{} failed at first: {first:#?}", self.name);
+            assert_failed_with(&first, acceptable);
             self.start();
             let second = self.end().await.exits(0).json();
             // A load that fails says how many lines are committed at least.

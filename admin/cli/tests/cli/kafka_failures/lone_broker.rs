@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use fencepost_harness::{Cluster, Flavor, unique};
 
-use super::job::{Job, PROGRAMS, Size};
+use super::job::{Failure, Job, PROGRAMS, Size};
 use super::under_both_protocols;
 
 const SIZE: Size = Size { transactions: 300, records_in_each: 40, padding: 0 };
@@ -14,6 +14,8 @@ const TRANSACTION_TIMEOUT: Duration = Duration::from_secs(4);
 
 /// Whether a restart loses a marker is a race inside the broker.
 const RESTARTS: usize = 3;
+
+const TIMED_OUT: Failure = Failure { exit: 1, cause: "it is aborted" };
 
 under_both_protocols!(each_record_lands_once_through_a_restart);
 
@@ -36,7 +38,7 @@ async fn each_record_lands_once_through_a_restart(flavor: Flavor) {
         cluster.start(1).await;
 
         for job in &mut jobs {
-            job.assert_succeeds_after_at_most_a_repair("abort").await;
+            job.assert_succeeds_after_at_most_a_repair("abort", &[TIMED_OUT, Failure::LOST_MARKER]).await;
         }
     }
 }

@@ -5,8 +5,9 @@
 use fencepost_harness::{Cluster, Flavor, Wire, eventually};
 use fencepost_protocol::messages::describe_transactions::DescribeTransactionsRequest;
 
-use super::job::{HeldCommit, Job, PATIENT, PROGRAMS, Size};
+use super::job::{Failure, HeldCommit, Job, PATIENT, PROGRAMS, Size, assert_failed_with};
 use super::killed_writer::KilledWriter;
+use super::last_commit::LastCommit;
 use super::{repair, three_brokers, under_both_protocols};
 use crate::program::{feed, run};
 
@@ -47,6 +48,7 @@ async fn go_through(cluster: &Cluster, outage: Outage) {
     let aborting = jobs_about_to_commit(cluster).await;
     let committed_writer = killed_writer(cluster).await;
     let aborted_writer = killed_writer(cluster).await;
+    let mut last_commits = LastCommit::of_each_command(cluster, VICTIM).await;
 
     match outage {
         Outage::Kill => cluster.kill(VICTIM).await,
@@ -54,6 +56,9 @@ async fn go_through(cluster: &Cluster, outage: Outage) {
     }
     cluster.leaderless("__consumer_offsets", VICTIMS_OFFSETS).await;
 
+    for last in &mut last_commits {
+        last.release().await;
+    }
     let mut committed_jobs = Vec::new();
     for (job, commit, _) in committing {
         assert!(commit.release().await.error.is_ok());
@@ -68,12 +73,18 @@ async fn go_through(cluster: &Cluster, outage: Outage) {
         end_while_leaderless(&committed_writer, "commit", "committed"),
         end_while_leaderless(&aborted_writer, "abort", "aborted"),
     );
+    for last in &mut last_commits {
+        last.assert_exits_3_with_the_held_partition().await;
+    }
 
     match outage {
         Outage::Kill => cluster.start(VICTIM).await,
         Outage::CutOff => cluster.heal(VICTIM).await,
     }
 
+    for last in &last_commits {
+        last.assert_the_records_can_be_freed().await;
+    }
     follow_with_the_opposite(cluster, &committed_writer, "commit", "abort").await;
     committed_writer.assert_each_record_is_visible_once().await;
     follow_with_the_opposite(cluster, &aborted_writer, "abort", "commit").await;
@@ -88,10 +99,10 @@ async fn go_through(cluster: &Cluster, outage: Outage) {
         }
     }
     for job in &mut committed_jobs {
-        job.assert_succeeds_after_at_most_a_repair("commit").await;
+        job.assert_succeeds_after_at_most_a_repair("commit", &[Failure::LOST_MARKER]).await;
     }
     for job in &mut aborted_jobs {
-        job.assert_succeeds_after_at_most_a_repair("abort").await;
+        job.assert_succeeds_after_at_most_a_repair("abort", &[Failure::LOST_MARKER]).await;
     }
 }
 
@@ -149,6 +160,7 @@ async fn follow_with_the_opposite(cluster: &Cluster, writer: &KilledWriter<'_>, 
     let prepare = ["produce", &writer.topic, "--partition=0", "--transactional-id", &writer.id, "--prepare"];
     let mut next = feed(cluster, &prepare, "next\n").await;
     if next.code != Some(0) {
+        assert_failed_with(&next, &[Failure::LOST_MARKER]);
         repair(cluster, &writer.id, decision).await;
         next = feed(cluster, &prepare, "next\n").await.exits(0);
     }

@@ -6,6 +6,7 @@ mod deposed_broker;
 mod expiry;
 mod job;
 mod killed_writer;
+mod last_commit;
 mod lone_broker;
 mod lost_markers;
 mod quotas;

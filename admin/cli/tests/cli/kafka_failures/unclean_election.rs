@@ -5,9 +5,12 @@
 use fencepost_harness::java::NewRecord;
 use fencepost_harness::{Flavor, RawProducer};
 
-use super::job::{Job, PATIENT, PROGRAMS, Size};
+use super::job::{Failure, Job, PATIENT, PROGRAMS, Size, assert_failed_with};
 use super::killed_writer::KilledWriter;
 use super::{three_brokers, under_both_protocols, visible_numbers};
+
+/// Each job's first transaction is committed without the records that were cut, so another run would not mend it.
+const LOSS: Failure = Failure { exit: 3, cause: "has lost records of the transaction in an unclean election" };
 
 under_both_protocols!(lost_records_are_never_reported_as_committed);
 
@@ -43,11 +46,15 @@ async fn lost_records_are_never_reported_as_committed(flavor: Flavor) {
     for job in &mut jobs {
         endings.push(job.end().await);
     }
-    for verb in ["commit", "status", "salvage"] {
-        let flags: &[&str] = if verb == "salvage" { &["--yes"] } else { &[] };
-        let ran = writer.run(verb, flags).await;
-        assert!(matches!(ran.code, Some(3 | 4)), "half of the token's records are gone: {ran:#?}");
+    for verb in ["commit", "status"] {
+        let ran = writer.run(verb, &[]).await;
+        let document = ran.exits(3).says("lost 2 of its 4 records").json();
+        assert_eq!(document["outcome"], "torn", "{document:#}");
+        assert_eq!(document["missing_records"], 2, "{document:#}");
+        assert_eq!(document["partitions"][0]["finding"], "truncated", "{document:#}");
     }
+    let salvage = writer.run("salvage", &["--yes"]).await.exits(3).says("2 of its 4 records");
+    assert_eq!(salvage.json()["outcome"], "lost", "{salvage:#?}");
 
     // What a failed program has left open would hold Java's consumer back.
     for id in jobs.iter().map(|job| &job.name).chain([&writer.id]) {
@@ -58,7 +65,7 @@ async fn lost_records_are_never_reported_as_committed(flavor: Flavor) {
         if ran.code == Some(0) {
             job.assert_each_record_is_visible_once().await;
         } else {
-            println!("{} failed: {ran:#?}", job.name);
+            assert_failed_with(&ran, &[LOSS]);
             let visible = visible_numbers(&cluster, &output, &job.name).await;
             assert!(visible.is_sorted_by(|lower, higher| lower < higher), "{visible:?}");
         }
