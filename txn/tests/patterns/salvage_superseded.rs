@@ -80,8 +80,7 @@ on_every_broker! {
 
         let proxy = Proxy::start(cluster).await;
         let second = Some(salvage_name(&states[0].tokens()[1]));
-        // The check of the right to the id asks for no timeout.
-        let takes_it = move |init: &InitProducerIdRequest| init.transactional_id == second && init.transaction_timeout_ms > 0;
+        let takes_it = move |init: &InitProducerIdRequest| init.transactional_id == second;
         let holding = proxy.on::<InitProducerIdRequest>().when(takes_it).hold_request();
         let interrupted = connect(proxy.bootstrap()).await;
         tokio::select! {

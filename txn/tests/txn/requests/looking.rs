@@ -8,7 +8,7 @@ use fencepost_protocol::ApiKey;
 use fencepost_protocol::messages::add_partitions_to_txn::AddPartitionsToTxnRequest;
 use fencepost_protocol::messages::delete_topics::{DeleteTopicState, DeleteTopicsRequest};
 use fencepost_protocol::messages::metadata::MetadataRequest;
-use fencepost_txn::{PositionStore, SourceWriter, TransactionalProducer, resume, salvage};
+use fencepost_txn::{PositionStore, Salvaged, SourceWriter, TransactionalProducer, resume, salvage};
 
 on_every_broker! {
     async fn preflight_names_no_producer_that_exists_and_asks_for_no_topic_to_be_created(cluster) {
@@ -28,6 +28,36 @@ on_every_broker! {
         let probes = proxy.seen::<AddPartitionsToTxnRequest>();
         assert!(probes.len() == 2 && probes.iter().all(|(_, probe)| probe.v3_and_below_producer_id == i64::MAX));
         assert!(proxy.seen::<MetadataRequest>().iter().all(|(_, request)| !request.allow_auto_topic_creation));
+    }
+
+    async fn a_dry_run_and_positions_ask_for_no_topic_to_be_created(cluster) {
+        let topic = cluster.topic(1).await;
+        let writer = Client::connect(cluster.bootstrap()).await.unwrap();
+        let producer = TransactionalProducer::builder(&writer, unique("billing")).init().await.unwrap();
+        let txn = producer.begin().await.unwrap();
+        txn.enqueue(&topic, Record::new("a")).await.unwrap();
+        let token = txn.prepare().await.unwrap().token().clone();
+        resume(&writer, &token).abort().await.unwrap();
+
+        let proxy = Proxy::start(cluster).await;
+        let client = Client::builder(proxy.bootstrap()).auto_create_topics(true).connect().await.unwrap();
+        assert_eq!(salvage(&client, &token).dry_run().await.unwrap(), Salvaged::Republished);
+        cluster.delete_topic(&topic).await;
+        assert!(salvage(&client, &token).dry_run().await.is_err());
+        let missing = unique("missing");
+        for store in [PositionStore::group(&missing), PositionStore::topic(&missing)] {
+            let positions = SourceWriter::builder(&client, unique("ledger"), store).positions().await;
+            assert_eq!(positions.unwrap_err().kind(), ErrorKind::UnknownTopic);
+        }
+        client.refresh().await.unwrap();
+
+        let seen = proxy.seen::<MetadataRequest>();
+        let asked: Vec<_> = seen.iter().flat_map(|(_, request)| request.topics.iter().flatten()).collect();
+        for name in [topic, missing] {
+            assert!(asked.iter().any(|asked| asked.name.as_ref() == Some(&name)), "{name}");
+        }
+        assert!(seen.iter().all(|(_, request)| !request.allow_auto_topic_creation));
+        assert!(!proxy.seen_keys().contains(&ApiKey::CREATE_TOPICS));
     }
 }
 
