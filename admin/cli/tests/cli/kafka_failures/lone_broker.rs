@@ -9,7 +9,8 @@ use fencepost_harness::{Cluster, Flavor, unique};
 use super::job::{Failure, Job, PROGRAMS, Size};
 use super::under_both_protocols;
 
-const SIZE: Size = Size { transactions: 300, records_in_each: 40, padding: 0 };
+/// The restart comes at the first commit. Hundreds more would outlast the harness's patience on a busy machine.
+const SIZE: Size = Size { transactions: 30, records_in_each: 400, padding: 0 };
 const TRANSACTION_TIMEOUT: Duration = Duration::from_secs(4);
 
 /// Whether a restart loses a marker is a race inside the broker.
