@@ -19,7 +19,7 @@ use snafu::Snafu;
 use crate::coordinator::TxnCoordinator;
 use crate::markers::leader_in;
 use crate::proof::{Patience, examine};
-use crate::{Finding, Token, TokenPartition};
+use crate::{Finding, PartitionFinding, Token, TokenPartition};
 
 /// How long a leader gets to answer. One that is down or silent is no reason to put a commit off.
 const LEADER_WAIT: Duration = Duration::from_secs(3);
@@ -119,22 +119,32 @@ pub(crate) async fn find_loss(
             return Some(lost(Loss::Truncated { topic: written.topic.clone(), partition: written.partition }));
         }
     }
-    find_truncation(client, token.0.identity, &reelected, deadline).await
+    // A log that cannot be read now is read again after the commit, before the writer next uses the partition.
+    find_truncation(client, token.0.identity, &reelected, deadline.capped(LOG_WAIT)).await.ok()?
 }
 
 /// The error, of kind `Lost`, for records that an unclean election has cut. It needs Read on their topics.
+///
+/// It fails as `Retriable` if a log could not be read in time, so that the records may be cut or whole.
 pub(crate) async fn find_truncation(
     client: &Client,
     writer: Identity,
     written: &[TokenPartition],
     deadline: Deadline,
-) -> Option<Error> {
+) -> Result<Option<Error>> {
     if written.is_empty() {
-        return None;
+        return Ok(None);
     }
-    let findings = examine(client, writer, written, Patience::OnePass, deadline.capped(LOG_WAIT)).await;
-    let truncated = findings.into_iter().find(|found| found.finding() == Finding::Truncated)?;
-    Some(lost(Loss::Truncated { topic: truncated.topic, partition: truncated.partition }))
+    let findings = examine(client, writer, written, Patience::OnePass, deadline).await;
+    if let Some(cut) = findings.iter().find(|found| found.finding() == Finding::Truncated) {
+        return Ok(Some(lost(Loss::Truncated { topic: cut.topic.clone(), partition: cut.partition })));
+    }
+    match findings.into_iter().find(PartitionFinding::may_become_readable) {
+        Some(PartitionFinding { topic, partition, error, .. }) => {
+            Err(deadline.timed_out(error).during(format!("read partition {partition} of {topic:?} after its election")))
+        }
+        None => Ok(None),
+    }
 }
 
 fn looks_deleted(current: &MetadataResponse, written: &TokenPartition) -> bool {

@@ -78,7 +78,10 @@ impl Driver {
         let id = coordinator.id();
         match command {
             Command::Begin { mailbox, deadline, reply } => {
-                let begun = self.begin(deadline).await;
+                let begun = match self.gate.report_loss() {
+                    Ok(()) => self.begin(deadline).await,
+                    Err(loss) => Err(loss),
+                };
                 let Epoch { identity, protocol, .. } = self.epoch;
                 let begun = begun.map(|inlet| Transaction::new(mailbox, inlet, self.number, identity, protocol));
                 // The abort that dropping it queues would come after a `begin` that is already waiting.

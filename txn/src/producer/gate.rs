@@ -129,7 +129,7 @@ impl Gate {
             let at_rest = if must_wait { self.coordinator.await_recent_markers().await } else { None };
             let topics: Vec<_> = topics.values().copied().cloned().collect();
             let check = self.marker_check(deadline).with_topics(&topics).at_rest(at_rest).suspects_briefly();
-            Ok(self.run(check, writes, |place| wanted.contains_key(place), deadline).await)
+            self.run(check, writes, |place| wanted.contains_key(place), deadline).await
         };
         self.pass(checking).await?;
 
@@ -175,7 +175,7 @@ impl Gate {
                 writes.insert(place, write);
             }
         }
-        Ok(self.run(self.marker_check(deadline).suspects_briefly(), writes, |_| true, deadline).await)
+        self.run(self.marker_check(deadline).suspects_briefly(), writes, |_| true, deadline).await
     }
 
     /// Checks the writes that `select` takes from the ledger.
@@ -188,7 +188,7 @@ impl Gate {
         let _turn = self.turn(deadline).await?;
         let writes = select(&self.ledger());
         let check = self.marker_check(deadline);
-        Ok(self.run(if looks_once { check.looks_once() } else { check }, writes, |_| true, deadline).await)
+        self.run(if looks_once { check.looks_once() } else { check }, writes, |_| true, deadline).await
     }
 
     async fn turn(&self, deadline: Deadline) -> Result<tokio::sync::MutexGuard<'_, ()>> {
@@ -210,21 +210,22 @@ impl Gate {
         writes: EarlierWrites,
         awaited: impl Fn(&Place) -> bool,
         deadline: Deadline,
-    ) -> Checked {
+    ) -> Result<Checked> {
         if writes.is_empty() {
-            return Checked::default();
+            return Ok(Checked::default());
         }
         // Boxed, so that a transaction with nothing to check does not carry the memory of a repair.
         let mut checked = Box::pin(check.run(writes.clone(), &awaited)).await;
-        Box::pin(self.look_for_truncation(&writes, &checked, deadline)).await;
+        // After a failure the writes stay in the ledger as they were, and the next check reads their logs again.
+        Box::pin(self.look_for_truncation(&writes, &checked, deadline)).await?;
         self.ledger().note(writes, &checked);
         checked.held.retain(|place, _| awaited(place));
         checked.lost_aborts.retain(awaited);
-        checked
+        Ok(checked)
     }
 
     /// An unclean election during a commit, or after it, cuts records without any error. Their writer hears of it here.
-    async fn look_for_truncation(&self, writes: &EarlierWrites, checked: &Checked, deadline: Deadline) {
+    async fn look_for_truncation(&self, writes: &EarlierWrites, checked: &Checked, deadline: Deadline) -> Result<()> {
         let mut by_epoch = BTreeMap::<_, Vec<_>>::new();
         for (place, leader_epoch) in &checked.closed {
             if let Some((epoch, written)) = leader_epoch.and_then(|now| writes[place].committed_before(place, now)) {
@@ -233,15 +234,15 @@ impl Gate {
         }
         let id = self.ledger().identity().id;
         for (epoch, written) in by_epoch {
-            if let Some(loss) =
-                find_truncation(&self.coordinator.client, Identity { id, epoch }, &written, deadline).await
-            {
+            let loss = find_truncation(&self.coordinator.client, Identity { id, epoch }, &written, deadline).await?;
+            if let Some(loss) = loss {
                 lock(&self.loss).get_or_insert(Error::new(ErrorKind::Lost, CommitWasCut).because(loss));
             }
         }
+        Ok(())
     }
 
-    /// Fails, once, if a check has found that Kafka lost committed records.
+    /// Fails, once, if a check has found that Kafka lost committed records. The caller must hand the error to the user.
     pub(super) fn report_loss(&self) -> Result<()> {
         lock(&self.loss).take().map_or(Ok(()), Err)
     }
@@ -256,9 +257,12 @@ impl Gate {
         let checked = tokio::select! {
             biased;
             () = cancelled => return Err(needs_abort(NeedsAbort::Cancelled)),
-            checked = checking => checked?,
+            checked = checking => checked.map_err(abortable_if_retriable)?,
         };
-        self.report_loss()?;
+        // The loss stays unreported, since the user may abort this transaction without a look at why its records failed.
+        if let Some(loss) = lock(&self.loss).clone() {
+            return Err(loss);
+        }
         if self.coordinator.stray_marker.load(Ordering::Relaxed) {
             return Err(needs_abort(NeedsAbort::StrayMarker));
         }
@@ -266,10 +270,7 @@ impl Gate {
             return Err(needs_abort(NeedsAbort::LostMarker));
         }
         let refused = checked.into_result(|| Resolution::unknown(None, "an earlier transaction is in its way"));
-        refused.map_err(|error| match error.class() {
-            ErrorClass::Retriable => error.classed(ErrorClass::Abortable),
-            _ => error,
-        })
+        refused.map_err(abortable_if_retriable)
     }
 
     /// A predecessor may have had other partitions of the same topics than this producer has.
@@ -282,6 +283,11 @@ impl Gate {
         }
         GroupWrite::new(group.coordinator.clone(), partitions.into_iter().collect())
     }
+}
+
+/// A check that failed has failed the transaction's records, so only another transaction can try again.
+fn abortable_if_retriable(error: Error) -> Error {
+    if error.class() == ErrorClass::Retriable { error.classed(ErrorClass::Abortable) } else { error }
 }
 
 /// The error of a transaction that cannot go on, although the same records will do in the next.

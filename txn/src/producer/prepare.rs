@@ -54,7 +54,13 @@ impl Driver {
                 self.state = if token.is_empty() { State::Idle } else { State::Unresolved(stored) };
                 Ok(token)
             }
-            Err(failure) => Err(self.abort_after(failure, deadline).await),
+            Err(failure) => {
+                let error = self.abort_after(failure, deadline).await;
+                if reports_a_loss(&error) {
+                    drop(self.gate.report_loss());
+                }
+                Err(error)
+            }
         }
     }
 

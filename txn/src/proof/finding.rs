@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use fencepost_client::Error;
+use fencepost_client::{Error, ErrorClass};
 
 use crate::TokenPartition;
 
@@ -40,6 +40,12 @@ pub enum Finding {
 }
 
 impl PartitionFinding {
+    /// Whether the log could not be read, for a reason that may pass.
+    pub(crate) fn may_become_readable(&self) -> bool {
+        let is_retriable = self.error.as_ref().is_none_or(|error| error.class() == ErrorClass::Retriable);
+        self.finding == Finding::Unreadable && is_retriable
+    }
+
     pub(crate) fn new(written: &TokenPartition, finding: Finding) -> Self {
         Self { topic: written.topic.clone(), partition: written.partition, finding, missing_records: 0, error: None }
     }

@@ -9,7 +9,7 @@ use std::time::Duration;
 use fencepost_client::seam::log::{LeaderCheck, Limit, Log};
 use fencepost_client::seam::request::{Deadline, Poller};
 use fencepost_client::seam::{Identity, side_by_side};
-use fencepost_client::{Client, Error, ErrorClass, ErrorKind, Result};
+use fencepost_client::{Client, Error, ErrorKind, Result};
 
 pub use self::finding::{Finding, PartitionFinding};
 use self::partition::PartitionProof;
@@ -71,11 +71,7 @@ impl<'a> Examiner<'a> {
     }
 
     fn is_unsettled(&self, awaits_markers: bool) -> bool {
-        match self.found.finding {
-            Finding::Unreadable => self.found.error.as_ref().is_none_or(|error| error.class() == ErrorClass::Retriable),
-            Finding::Unmarked => awaits_markers,
-            _ => false,
-        }
+        self.found.may_become_readable() || (awaits_markers && self.found.finding == Finding::Unmarked)
     }
 
     async fn look(&mut self, deadline: Deadline) {

@@ -1,7 +1,8 @@
 //! A transaction some of whose records leave the log before it is committed.
 
-use fencepost_client::{ErrorClass, ErrorKind, Outcome, Record, Result};
+use fencepost_client::{Client, ErrorClass, ErrorKind, Outcome, Record, Result};
 use fencepost_harness::{Cluster, Flavor, Operation, Resource, on_every_broker, unique};
+use fencepost_mock::Broker;
 use fencepost_txn::{Transaction, TransactionalProducer};
 
 use crate::stage::{NOTHING, Stage, fails};
@@ -61,6 +62,30 @@ on_every_broker! {
         assert_eq!(stage.visible().await, NOTHING);
         stage.fence().await;
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_abort_does_not_bury_the_news_of_a_lost_commit() {
+    let broker = Broker::builder().nodes(2).topic("orders", 1).in_memory().unwrap();
+    broker.move_leader("orders", 0, 1).unwrap();
+    let client = Client::builder(broker.bootstrap()).dialer(broker.dialer()).connect().await.unwrap();
+    let producer = TransactionalProducer::builder(&client, "billing").init().await.unwrap();
+    let txn = producer.begin().await.unwrap();
+    txn.enqueue("orders", Record::new("cut")).await.unwrap();
+    txn.commit().await.unwrap();
+    broker.elect_unclean("orders", 0, 2, 0).unwrap();
+    client.refresh().await.unwrap();
+
+    let txn = producer.begin().await.unwrap();
+    txn.send("orders", Record::new("refused")).await.unwrap().await.unwrap_err();
+    txn.abort().await.unwrap();
+    assert_eq!(fails(producer.begin().await, ErrorClass::Fatal, None).kind(), ErrorKind::Lost);
+
+    let txn = producer.begin().await.unwrap();
+    txn.enqueue("orders", Record::new("next")).await.unwrap();
+    txn.commit().await.unwrap();
+    producer.wait_for_markers().await.unwrap();
+    assert_eq!(broker.committed_values("orders").unwrap(), ["next"]);
 }
 
 #[fencepost_harness::test(long)]

@@ -1,5 +1,7 @@
 //! An unclean election cuts a command's records during their commit, on the embedded broker.
 
+use std::time::Duration;
+
 use fencepost_harness::eventually;
 use fencepost_mock::{Broker, Fault};
 use fencepost_protocol::{ApiKey, ErrorCode};
@@ -11,12 +13,15 @@ const LINES: &str = "a\nb\n";
 /// The command must exit 3 and name the loss.
 async fn cut_the_first_commit(arguments: &[&str]) -> Ran {
     let broker = Broker::builder().nodes(2).topic("in", 1).topic("out", 1).listen().unwrap();
+    broker.move_leader("in", 0, 1).unwrap();
     broker.move_leader("out", 0, 1).unwrap();
     run_at(&broker.bootstrap(), &["produce", "in"], LINES).await.exits(0);
     let loading = broker.on(ApiKey::END_TXN).always().inject(Fault::Refuse(ErrorCode::COORDINATOR_LOAD_IN_PROGRESS));
     let child = command(&broker.bootstrap(), arguments).arg("--json").spawn().unwrap();
     eventually("the commit", || async { loading.hits() > 0 }).await;
     broker.elect_unclean("out", 0, 2, 0).unwrap();
+    // This is longer than a pipeline looks at its markers between two transactions.
+    let _slow = broker.on(ApiKey::FETCH).node(2).always().inject(Fault::DelayReply(Duration::from_millis(1500)));
     loading.remove();
     let ran = finish(child).await.exits(3).says("unclean election");
     assert!(ran.json()["error"].is_string() && !ran.stderr.contains("goes on from there"), "{ran:#?}");
