@@ -31,7 +31,7 @@ pub(super) enum Obstacle {
          `fencepost stuck` tells, and so would the Read ACL on that topic"
     ))]
     Suspected { place: String },
-    #[snafu(display("the marker of this id's earlier transaction in {place} has not been seen"))]
+    #[snafu(display("the marker of this id's last transaction in {place} has not been seen"))]
     Unseen { place: String },
 }
 

@@ -115,7 +115,7 @@ impl End {
                         "to discard the rest: {}",
                         context.command("abort", &token::operand(argument, &token))
                     ))
-                    .hint(format!("to publish the rest: {}", context.line(&by_id, &[])))
+                    .hint(format!("to publish whatever is left: {}", context.line(&by_id, &[])))
             }
             Exit::Unknown => {
                 failure.hint("running this again is safe, and settles it if a broker was slow or out of reach")

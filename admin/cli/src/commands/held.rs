@@ -82,13 +82,13 @@ impl<'a> Held<'a> {
         failure.exit = Exit::NeedsPerson;
         let count = text::count(self.partitions.len() as u64, "partition");
         failure = failure.hint(format!(
-            "readers wait for its marker in {count}; repair each once it has a leader, as a principal that may write \
-             markers, and before the id writes there again:"
+            "readers wait for its marker in {count}; a repair needs the partition's leader and the right to write \
+             markers, and must come before the id writes there again:"
         ));
         let stuck = self.context.line(&["stuck", "--all"], &[]);
         let repairs: Vec<_> = self.partitions.iter().filter_map(|held| self.repair(held)).take(SHOWN).collect();
         if repairs.is_empty() {
-            return failure.hint(format!("  this prints the repair: {stuck}"));
+            return failure.hint(format!("  while the partition has a leader, this prints the repair: {stuck}"));
         }
         failure.hints.extend(repairs.iter().map(|repair| format!("  {}", text::command_line(repair))));
         failure.hint(format!("to see all that is held back: {stuck}"))

@@ -90,6 +90,9 @@ impl Salvage {
         let line = match salvaged {
             Salvaged::Committed => format!("{summary}, is committed, so nothing was copied"),
             Salvaged::Republished => format!("republished {summary}"),
+            Salvaged::PartlyRepublished { left_out } if left_out == token.record_count() => {
+                format!("{summary}, has only superseded records, so nothing was copied")
+            }
             Salvaged::PartlyRepublished { left_out } => format!("republished {summary}, {}", without(left_out)),
             Salvaged::AlreadyPartlyRepublished { left_out } => {
                 format!("{summary}, is already republished, {}", without(left_out))

@@ -207,7 +207,7 @@ async fn records_that_the_log_has_lost_are_counted() {
     let id = unique("billing");
     let token = prepare(cluster, &topic, &id, "a\nb\nc\nd\n").await;
     cluster.delete_records(&topic, 0, 2).await;
-    let refused = run(cluster, &["commit", &token, "--json"]).await.exits(3).says("to publish the rest").json();
+    let refused = run(cluster, &["commit", &token, "--json"]).await.exits(3).says("to publish whatever is left").json();
     assert_eq!(json!([refused["outcome"], refused["missing_records"]]), json!(["open", 2]));
 
     run(cluster, &["commit", "--transactional-id", &id, "--yes"]).await.exits(0);
