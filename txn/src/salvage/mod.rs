@@ -194,8 +194,9 @@ impl Salvage {
                 Plan::Lost(lost, _) => Done::Earlier(self.confirm_loss(lost).await?),
             };
             if let Done::Earlier(receipt) = done {
-                self.keep_receipt(receipt).await;
-                self.see_earlier_markers(receipt).await?;
+                let seen = self.see_earlier_markers(receipt).await;
+                self.keep_receipt(receipt, seen.is_ok()).await;
+                seen?;
             }
             Ok(done)
         };

@@ -4,7 +4,7 @@
 //! |---|---|---|
 //! | A mark in each partition | Before the first copy | Until the receipt does |
 //! | The receipt | In the copies' transaction | For `offsets.retention.minutes`: TxnOffsetCommit can ask for no more |
-//! | The same receipt again | After the commit | For good, by the retention of OffsetCommit v2 to v4 |
+//! | The same receipt again | After the commit's markers | For good, by the retention of OffsetCommit v2 to v4 |
 
 use std::time::Duration;
 
@@ -115,9 +115,16 @@ impl Salvage {
     }
 
     /// Makes a committed receipt last, and lets the marks expire. After a failure the marks still lead to the copies.
-    pub(super) async fn keep_receipt(&self, receipt: Receipt) {
+    ///
+    /// Until the group has its marker, the coordinator accepts a late duplicate of the TxnOffsetCommit. The offset that
+    /// was written last stands, so the marker would then put an expiring receipt in place of this one. The marks
+    /// therefore stay unless the caller `has_seen_markers`.
+    pub(super) async fn keep_receipt(&self, receipt: Receipt, has_seen_markers: bool) {
         let keeping = async {
             self.commit_offsets(&self.name(), &self.receipt_offsets(receipt), Some(A_CENTURY)).await?;
+            if !has_seen_markers {
+                return Ok(());
+            }
             self.commit_offsets(&self.mark_group(), &self.read_mark_offsets().await?, None).await
         };
         if let Err(error) = keeping.await {

@@ -252,8 +252,9 @@ impl Attempts<'_> {
         txn.commit().await?;
         let records = salvage.token.record_count() - receipt.left_out;
         tracing::warn!(id = ?salvage.token.transactional_id(), records, receipt.left_out, "salvaged a transaction");
-        salvage.keep_receipt(receipt).await;
-        producer.wait_for_markers().await.map_err(Stop::Unmarked)?;
+        let seen = producer.wait_for_markers().await;
+        salvage.keep_receipt(receipt, seen.is_ok()).await;
+        seen.map_err(Stop::Unmarked)?;
         Ok(Done::Now(receipt))
     }
 

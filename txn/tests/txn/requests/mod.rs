@@ -3,6 +3,7 @@
 mod coordinators;
 mod fencing;
 mod looking;
+mod receipts;
 mod refusals;
 
 use std::time::Duration;
