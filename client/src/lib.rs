@@ -67,7 +67,10 @@ pub mod seam {
 
     /// Reading a partition's raw log.
     pub mod log {
-        pub use crate::log::{Fate, LeaderCheck, Limit, Log, Probe, Reader, RecordDecoder, damaged};
+        pub use crate::log::{
+            Fate, LeaderCheck, Limit, Log, Probe, Proof, Reader, RecordDecoder, TransactionHistory, damaged,
+            read_transaction_log,
+        };
     }
 
     /// The request layer.

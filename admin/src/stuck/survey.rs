@@ -11,6 +11,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Mutex;
 
 use fencepost_client::seam::log::LeaderCheck;
+use fencepost_client::seam::log::Proof;
 use fencepost_client::seam::request::{
     Answers, BatchedRequest, DescribeProducers, FanOut, ListOffsets, Partition, Retries, named,
 };
@@ -21,7 +22,7 @@ use tokio::time::Instant;
 use super::epoch_scan::EpochScan;
 use super::guard::Standing;
 use super::owners::Owners;
-use super::proof::{self, Proof};
+use super::proof;
 use super::verdict::{Samples, judge};
 use super::{Blocker, Diagnosis, OFFSETS_TOPIC, Scan, Verdict, evidence};
 use crate::results::distinct;

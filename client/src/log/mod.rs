@@ -9,6 +9,8 @@ mod fetch;
 mod leader_check;
 mod probe;
 mod reader;
+mod transaction_history;
+mod transaction_log;
 
 use std::time::Duration;
 
@@ -21,6 +23,8 @@ pub use decoder::{RecordDecoder, damaged};
 pub use leader_check::LeaderCheck;
 pub use probe::{Fate, Probe};
 pub use reader::Reader;
+pub use transaction_history::{Proof, TransactionHistory};
+pub use transaction_log::read_transaction_log;
 
 use crate::client::Client;
 use crate::cluster::{Leader, Topic};

@@ -9,8 +9,7 @@ use fencepost_client::{Error, ErrorClass, ErrorKind, Result};
 use fencepost_protocol::ErrorCode;
 use snafu::Snafu;
 
-use super::{Decision, Phase, TransactionStatus, TxnCoordinator};
-use crate::Protocol;
+use super::{Decision, TransactionStatus, TxnCoordinator};
 
 /// At this epoch a coordinator has no next one, and answers an InitProducerId with a new producer id.
 pub(crate) const EXHAUSTED: i16 = i16::MAX - 1;
@@ -33,26 +32,18 @@ struct LastEpochTaken;
 pub(crate) struct Predecessor {
     /// The decision of a transaction that was seen unfinished, and the partitions that it listed then, in order.
     pub(crate) unfinished: Option<(Decision, Vec<Partition>)>,
-    /// Under v2, the epoch of the last transaction and its decision.
-    ///
-    /// Under v1 an epoch serves many transactions, so the last decision says nothing of the records in any partition.
-    pub(crate) last_under_v2: Option<(i16, Decision)>,
 }
 
 impl Predecessor {
     /// From the first and the last status before the InitProducerId that gave `taken`.
-    fn new(first: &TransactionStatus, last: &TransactionStatus, taken: Identity, protocol: Protocol) -> Self {
+    ///
+    /// The decision of a transaction that was already complete is of no use. The coordinator shows neither its partitions
+    /// nor its protocol, and under v1, which a client may use on any cluster, an epoch serves many transactions.
+    fn new(first: &TransactionStatus, last: &TransactionStatus, taken: Identity) -> Self {
         // Any other distance means that something happened between the last look and the InitProducerId.
-        let Some((decision, -1)) = last.decision_since(taken) else { return Self::default() };
-        let unfinished = last.decision_of(first).filter(|_| !first.partitions().is_empty());
-        // An Ongoing transaction lists all its partitions. Open records of its epoch in any other partition are those of
-        // an earlier transaction, by a writer that used protocol v1.
-        let is_fully_listed =
-            unfinished.is_some() && matches!(first, TransactionStatus::Found { phase: Phase::Ongoing, .. });
-        Self {
-            unfinished: unfinished.map(|decision| (decision, first.partitions().to_vec())),
-            last_under_v2: (protocol == Protocol::V2 && !is_fully_listed).then_some((taken.epoch - 2, decision)),
-        }
+        let Some((_, -1)) = last.decision_since(taken) else { return Self::default() };
+        let decision = last.decision_of(first).filter(|_| !first.partitions().is_empty());
+        Self { unfinished: decision.map(|decision| (decision, first.partitions().to_vec())) }
     }
 }
 
@@ -63,7 +54,6 @@ impl TxnCoordinator {
     pub(crate) async fn take_id(
         &self,
         timeout: Duration,
-        protocol: Protocol,
         deadline: Deadline,
     ) -> Result<(Identity, Option<Predecessor>)> {
         let mut call = self.call(deadline);
@@ -72,7 +62,7 @@ impl TxnCoordinator {
         loop {
             match self.try_init(&mut call, timeout, None).await {
                 Ok(taken) => {
-                    return Ok((taken, (taken.epoch > 0).then(|| Predecessor::new(&first, &last, taken, protocol))));
+                    return Ok((taken, (taken.epoch > 0).then(|| Predecessor::new(&first, &last, taken))));
                 }
                 Err(error) => self.retry(&mut call, error).await?,
             }
@@ -121,6 +111,7 @@ impl TxnCoordinator {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::coordinator::Phase;
 
     const TAKEN: Identity = Identity { id: 7, epoch: 5 };
 
@@ -131,18 +122,16 @@ mod tests {
     }
 
     #[test]
-    fn a_completed_transaction_is_known_only_under_v2() {
+    fn a_transaction_that_was_complete_proves_nothing() {
         let committed = TransactionStatus::example(7, 4, Phase::Complete(Decision::Commit));
-        let known = Predecessor::new(&committed, &committed, TAKEN, Protocol::V2);
-        assert_eq!(known, Predecessor { unfinished: None, last_under_v2: Some((3, Decision::Commit)) });
-        assert_eq!(Predecessor::new(&committed, &committed, TAKEN, Protocol::V1), Predecessor::default());
+        assert_eq!(Predecessor::new(&committed, &committed, TAKEN), Predecessor::default());
     }
 
     #[test]
     fn an_open_transaction_is_known_once_its_own_end_was_seen() {
         let open = listing(3, Phase::Ongoing, 1000);
         let aborted = TransactionStatus::example(7, 4, Phase::Complete(Decision::Abort));
-        let unfinished = |first, last| Predecessor::new(first, last, TAKEN, Protocol::V1).unfinished;
+        let unfinished = |first, last| Predecessor::new(first, last, TAKEN).unfinished;
         assert_eq!(unfinished(&open, &aborted), Some((Decision::Abort, vec![("orders".to_owned(), 0)])));
         // A token's holder may have committed it between the look and the InitProducerId.
         assert_eq!(unfinished(&open, &open), None);
@@ -153,7 +142,8 @@ mod tests {
 
     #[test]
     fn nothing_is_known_if_another_epoch_came_between() {
-        let committed = TransactionStatus::example(7, 3, Phase::Complete(Decision::Commit));
-        assert_eq!(Predecessor::new(&committed, &committed, TAKEN, Protocol::V2), Predecessor::default());
+        let open = listing(2, Phase::Ongoing, 1000);
+        let aborted = TransactionStatus::example(7, 3, Phase::Complete(Decision::Abort));
+        assert_eq!(Predecessor::new(&open, &aborted, TAKEN), Predecessor::default());
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering;
 
-use fencepost_client::seam::log::{Limit, Log};
+use fencepost_client::seam::log::{Limit, Log, Proof, TransactionHistory, read_transaction_log};
 use fencepost_client::seam::request::{DescribeProducers, Marker, MarkerResult, write_txn_marker};
 use fencepost_client::seam::{Compose, Identity, Internals};
 use fencepost_client::{Activity, Error, ErrorClass, Isolation, Outcome, Result};
@@ -66,10 +66,7 @@ impl MarkerCheck<'_> {
                     _ => None,
                 }
             }
-            (Author::Predecessor { last, .. }, None) => match last.last_under_v2 {
-                Some((epoch, decision)) if self.is_whole_v2_transaction(open, epoch).await? => Some(decision),
-                _ => None,
-            },
+            (Author::Predecessor { .. }, None) => self.decision_in_transaction_log(open).await?,
             (Author::Transaction { token: None, .. }, None) => None,
         };
         // Records that begin elsewhere than the transaction's own are a late write, which no commit has covered.
@@ -77,18 +74,36 @@ impl MarkerCheck<'_> {
         Ok(decision.filter(|decision| *decision == Decision::Abort || are_its_records))
     }
 
-    /// Whether the open records are all of this epoch and start at sequence 0, as those of a v2 transaction do.
-    async fn is_whole_v2_transaction(&self, open: &OpenRecords, epoch: i16) -> Result<bool> {
-        if open.producer.is_none_or(|producer| producer.producer_epoch() != epoch) {
-            return Ok(false);
-        }
+    /// The decision that `__transaction_state` proves for the open records, if the principal may read it.
+    async fn decision_in_transaction_log(&self, open: &OpenRecords) -> Result<Option<Decision>> {
+        let Some(epoch) = self.only_epoch(open).await? else { return Ok(None) };
+        let wanted = TransactionHistory::new(self.producer_id, [(epoch, open.partition.clone())]);
+        let fan_out = self.coordinator.fan_out(self.deadline);
+        let history = match read_transaction_log(&fan_out, self.coordinator.id(), wanted).await {
+            Ok(history) => history,
+            Err(error) if error.class() == ErrorClass::Retriable => return Err(error),
+            Err(error) => {
+                tracing::debug!(%error, "cannot read the transaction log");
+                None
+            }
+        };
+        Ok(match history.and_then(|history| history.proof(epoch, &open.partition, None)) {
+            Some(Proof::Committed) => Some(Decision::Commit),
+            Some(Proof::Aborted) => Some(Decision::Abort),
+            Some(Proof::NeverBegun) | None => None,
+        })
+    }
+
+    /// The epoch of the open records, if the first has the same as the last.
+    async fn only_epoch(&self, open: &OpenRecords) -> Result<Option<i16>> {
+        let Some(epoch) = open.producer.map(|producer| producer.producer_epoch()) else { return Ok(None) };
         let (topic, partition) = &open.partition;
         let limit = Limit::Deadline(self.deadline.instant());
         let log = Log::open(&self.coordinator.client, topic, *partition, None, limit).await?;
         let first = log.read(open.start_offset..open.start_offset + 1, Isolation::ReadUncommitted).next().await?;
-        Ok(first.is_some_and(|batch| {
-            batch.producer_id() == self.producer_id && batch.producer_epoch() == epoch && batch.base_sequence() == 0
-        }))
+        let is_same =
+            first.is_some_and(|batch| batch.producer_id() == self.producer_id && batch.producer_epoch() == epoch);
+        Ok(is_same.then_some(epoch))
     }
 
     /// Looks once more, and sends the marker once, over the same connection.

@@ -74,7 +74,7 @@ impl TransactionalProducerBuilder {
         let engine = Engine::start(&self.client, self.options, coordinator.lane, Some(coordinator.id()))?;
         let deadline = coordinator.deadline();
         let protocol = coordinator.protocol(Duration::ZERO, deadline).await?;
-        let (identity, predecessor) = coordinator.take_id(self.transaction_timeout, protocol, deadline).await?;
+        let (identity, predecessor) = coordinator.take_id(self.transaction_timeout, deadline).await?;
         let cluster_id = self.client.cluster_id().await?;
 
         // Giving up on a commit aborts what the broker would still have taken, so by default only the broker gives up.

@@ -202,7 +202,7 @@ async fn a_restarted_producer_proves_the_decision_or_refuses(outage: &Outage) {
         write_and_abort(&stage, &restarted).await;
         assert_eq!(stage.committed().await, ["a0", "a1"]);
     } else {
-        // Under v1 the coordinator's last decision may be that of a later transaction of the same epoch.
+        // Under v1 the open records may as well be a late write, which the commit did not cover.
         is_held(stage.begin(&restarted, &["refused"]).await.commit().await);
         is_held(restarted.recover_markers(&stage.client.topic(&stage.topic).await.unwrap()).await);
         assert_eq!(stage.visible().await, ["a1"]);
@@ -220,7 +220,13 @@ async fn an_older_lost_marker_is_not_given_the_last_decision(outage: &Outage) {
         txn.abort().await.unwrap();
     };
     outage.around(&stage, "CompleteAbort", two_transactions).await;
-    is_held(stage.begin(&stage.producer().await, &["refused"]).await.commit().await);
+    let restarted = stage.producer().await;
+    if stage.is_v2() {
+        write_and_abort(&stage, &restarted).await;
+        assert_eq!(stage.committed().await, ["a0", "a1"]);
+        return;
+    }
+    is_held(stage.begin(&restarted, &["refused"]).await.commit().await);
     assert!(stage.proxy.seen::<WriteTxnMarkersRequest>().is_empty());
     // The first producer is fenced, and still knows what it decided.
     producer.wait_for_markers().await.unwrap();

@@ -4,32 +4,19 @@
 //! (KAFKA-20734). DescribeTransactions cannot tell which transaction such records belong to, and neither can a marker
 //! in another partition by itself: under protocol v1, which a client may use on any cluster, an epoch serves many.
 
-mod history;
 mod siblings;
-mod state_log;
 
 use std::collections::BTreeMap;
 
+use fencepost_client::seam::log::{TransactionHistory, read_transaction_log};
 use fencepost_client::seam::request::FanOut;
 use fencepost_client::seam::side_by_side;
 
 use super::survey::Candidate;
-use history::History;
 use siblings::Siblings;
 
 /// How many owners' histories are read at once.
 const WIDTH: usize = 4;
-
-/// What is proven of open records that all have one epoch.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Proof {
-    /// Their transaction was committed, and its marker is missing.
-    Committed,
-    /// Their transaction was aborted, and its marker is missing.
-    Aborted,
-    /// No transaction began at their epoch.
-    NeverBegun,
-}
 
 /// Gives each candidate the proof that can be found. Every one has an owner, and records of a single epoch.
 pub(super) async fn prove(fan_out: &FanOut<'_>, candidates: Vec<&mut Candidate>) {
@@ -60,7 +47,7 @@ async fn prove_by_state_log<'c>(fan_out: &FanOut<'_>, candidates: Vec<&'c mut Ca
     let owner = &candidates[0].blocker;
     let id = owner.transactional_id().unwrap_or_default();
     let wanted = candidates.iter().map(|found| (found.blocker.producer_epoch(), found.blocker.partition.clone()));
-    let history = match state_log::read(fan_out, id, History::new(owner.producer_id(), wanted)).await {
+    let history = match read_transaction_log(fan_out, id, TransactionHistory::new(owner.producer_id(), wanted)).await {
         Ok(Some(history)) => history,
         Ok(None) => return candidates,
         Err(error) => {

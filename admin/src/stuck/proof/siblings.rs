@@ -6,12 +6,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use fencepost_client::seam::Connection;
+use fencepost_client::seam::log::Proof;
 use fencepost_client::seam::request::{
     ActiveProducer, Call, DescribeProducers, FanOut, ListOffsets, Partition, Route, left_out, transaction_version,
 };
 use fencepost_client::{Isolation, Result};
 
-use super::Proof;
 use crate::stuck::OFFSETS_TOPIC;
 use crate::stuck::epoch_scan::EpochScan;
 use crate::stuck::evidence::{self, DISTANCES};

@@ -2,7 +2,8 @@
 
 use std::fmt;
 
-use super::proof::Proof;
+use fencepost_client::seam::log::Proof;
+
 use crate::TransactionState;
 
 /// Why a transaction is open in a partition, and so what may be done about it.

@@ -6,7 +6,7 @@ use fencepost_client::seam::request::{
     Call, Coordinator, Deadline, DescribeTransactions, FanOut, ListTransactions, Listing, confirm_coordinator,
     describe_transaction, describe_transaction_confirmed, fence, list_transactions,
 };
-use fencepost_client::{Client, ErrorClass, Record};
+use fencepost_client::{Client, ErrorClass, ErrorKind, Offsets, Record};
 use fencepost_harness::{Cluster, Flavor, Proxy, RawProducer, unique};
 use fencepost_mock::{ApiKey, Broker, Fault};
 use fencepost_protocol::ErrorCode;
@@ -195,4 +195,36 @@ async fn a_marker_is_not_called_lost_because_a_deposed_leader_lacks_it() {
     let txn = producer.begin().await.unwrap();
     txn.enqueue("orders", Record::new("b")).await.unwrap();
     txn.commit().await.unwrap();
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_v1_commits_offsets_are_not_given_the_next_abort_after_an_upgrade() {
+    const OFFSETS_TOPIC: &str = "__consumer_offsets";
+    let builder = Broker::builder().topic("orders", 1).transaction_version(1);
+    let broker = builder.marker_delay(Duration::from_millis(100)).in_memory().unwrap();
+    let shard = broker.offsets_partition("readers");
+    let mut offsets = Offsets::new();
+    offsets.insert("orders", 0, 7);
+    let producer = TransactionalProducer::builder(&connect(&broker).await, ID).init().await.unwrap();
+    let txn = producer.begin().await.unwrap();
+    txn.send_offsets("readers", &offsets);
+    txn.commit().await.unwrap();
+    broker.remove_leader(OFFSETS_TOPIC, shard).unwrap();
+    tokio::time::sleep(Duration::from_secs(1)).await;
+    assert_eq!(broker.skipped_markers().len(), 1);
+
+    // The timeout of the epoch's next transaction leaves the coordinator as a v2 abort of those offsets would.
+    let next = producer.begin().await.unwrap();
+    assert_eq!(next.producer_epoch(), 0);
+    next.enqueue("orders", Record::new("a")).await.unwrap();
+    next.flush().await.unwrap();
+    broker.expire_transaction(ID).unwrap();
+    tokio::time::sleep(Duration::from_secs(1)).await;
+    broker.set_transaction_version(2).unwrap();
+    broker.move_leader(OFFSETS_TOPIC, shard, 1).unwrap();
+
+    let successor = TransactionalProducer::builder(&connect(&broker).await, ID).init().await.unwrap();
+    let txn = successor.begin().await.unwrap();
+    txn.send_offsets("readers", &offsets);
+    assert_eq!(txn.commit().await.unwrap_err().kind(), ErrorKind::Refused);
 }

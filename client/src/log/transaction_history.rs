@@ -5,14 +5,24 @@
 
 use std::collections::BTreeMap;
 
-use fencepost_client::seam::request::Partition;
 use fencepost_protocol::transaction_log::TransactionLogValue;
 
-use super::Proof;
+use crate::request::Partition;
+
+/// What is proven of open records that all have one epoch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Proof {
+    /// Their transaction was committed, and its marker is missing.
+    Committed,
+    /// Their transaction was aborted, and its marker is missing.
+    Aborted,
+    /// No transaction began at their epoch.
+    NeverBegun,
+}
 
 /// The transactions of one producer id, as far as they bear on some partitions. It is fed the id's records in order.
 #[derive(Clone, Debug)]
-pub(super) struct History {
+pub struct TransactionHistory {
     producer_id: i64,
     /// The lowest epoch of which no transaction can lie before the first record that was fed.
     complete_from: Option<i32>,
@@ -35,9 +45,9 @@ struct Tally {
     has_bumped_marker: bool,
 }
 
-impl History {
+impl TransactionHistory {
     /// Keeps track of these epochs in these partitions.
-    pub(super) fn new(producer_id: i64, wanted: impl IntoIterator<Item = (i16, Partition)>) -> Self {
+    pub fn new(producer_id: i64, wanted: impl IntoIterator<Item = (i16, Partition)>) -> Self {
         Self {
             producer_id,
             complete_from: None,
@@ -90,7 +100,7 @@ impl History {
     }
 
     /// Whether every transaction of this epoch has been fed.
-    pub(super) fn covers(&self, epoch: i16) -> bool {
+    pub fn covers(&self, epoch: i16) -> bool {
         self.complete_from.is_some_and(|from| from <= i32::from(epoch))
     }
 
@@ -101,7 +111,7 @@ impl History {
 
     /// What is proven of open records that all have this epoch. `markers` is how many markers of the epoch the partition
     /// has, if they could all be counted.
-    pub(super) fn proof(&self, epoch: i16, partition: &Partition, markers: Option<u64>) -> Option<Proof> {
+    pub fn proof(&self, epoch: i16, partition: &Partition, markers: Option<u64>) -> Option<Proof> {
         if !self.covers(epoch) {
             return None;
         }
@@ -147,7 +157,7 @@ mod tests {
     /// The proof for partition 0. Each word is a record: its status, its epoch, and the partitions that it lists.
     fn proof(records: &str, epoch: i16, markers: Option<u64>) -> Option<Proof> {
         let partition = ("orders".to_owned(), 0);
-        let mut history = History::new(7, [(epoch, partition.clone())]);
+        let mut history = TransactionHistory::new(7, [(epoch, partition.clone())]);
         for word in records.split(' ') {
             let fields: Vec<_> = word.split(':').collect();
             let statuses = ["empty", "open", "commit", "abort", "committed", "aborted"];

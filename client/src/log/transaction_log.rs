@@ -1,20 +1,23 @@
 //! Reading one transactional id's records from `__transaction_state`, which takes the Read ACL on that topic.
 
-use fencepost_client::seam::Compose;
-use fencepost_client::seam::log::{Limit, Log, RecordDecoder};
-use fencepost_client::seam::request::{FanOut, ListOffsets, left_out, partition_for};
-use fencepost_client::{Error, ErrorKind, Isolation, Result};
 use fencepost_protocol::records::RawBatch;
 use fencepost_protocol::transaction_log::{TransactionLogValue, transactional_id};
 
-use super::History;
+use super::{Limit, Log, RecordDecoder, TransactionHistory};
+use crate::consumer::Isolation;
+use crate::error::{Compose, Error, ErrorKind, Result};
+use crate::request::{FanOut, ListOffsets, left_out, partition_for};
 
 const STATE_TOPIC: &str = "__transaction_state";
 /// How far from the log's end each attempt starts. The id shares its partition with many others.
 const DISTANCES: [i64; 3] = [1 << 10, 1 << 16, i64::MAX];
 
 /// Feeds the id's records to `empty`, from as far back as it needs. It gives `None` if they changed under the read.
-pub(super) async fn read(fan_out: &FanOut<'_>, id: &str, empty: History) -> Result<Option<History>> {
+pub async fn read_transaction_log(
+    fan_out: &FanOut<'_>,
+    id: &str,
+    empty: TransactionHistory,
+) -> Result<Option<TransactionHistory>> {
     let topic = fan_out.topics(&[STATE_TOPIC.to_owned()]).await.into_values().next().ok_or_else(left_out)??;
     let index = partition_for(id, topic.partitions.len());
     let ends = fan_out.ask(&ListOffsets::high_watermark(), vec![(STATE_TOPIC.to_owned(), index)]).await;
