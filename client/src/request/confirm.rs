@@ -39,6 +39,8 @@ pub(super) type Disputed = BTreeMap<String, Option<Location>>;
 /// It is confirmed if another broker agrees and none that answers disagrees, or if it is the only live broker. After
 /// `false`, the reply must not be used: the cached coordinator has been replaced, so ask again. If no other broker
 /// answers by the call's deadline, that is an error.
+///
+/// `true` vouches for the broker's next reply. It may have given the last one while deposed, and been elected since.
 pub async fn confirm_coordinator(call: &Call<'_>, coordinator: &Coordinator) -> Result<bool> {
     let Some(answered_by) = call.answered_by() else { return Ok(false) };
     let key = coordinator.key().to_owned();

@@ -68,15 +68,21 @@ pub async fn describe_transaction(
     call.ask_for(Route::Coordinator(coordinator), &request, only).await
 }
 
-/// As [`describe_transaction`], from a broker that others then [confirm](confirm_coordinator) as the coordinator.
+/// As [`describe_transaction`], from a broker that others have just [confirmed](confirm_coordinator) as the coordinator.
 pub async fn describe_transaction_confirmed(
     call: &mut Call<'_>,
     coordinator: &Coordinator,
 ) -> Result<Option<TransactionDescription>> {
+    let mut confirmed = None;
     loop {
         let described = describe_transaction(call, coordinator).await?;
-        if confirm_coordinator(call, coordinator).await? {
+        if confirmed.is_some() && confirmed.as_ref() == call.answered_by() {
             return Ok(described);
+        }
+        // A deposed broker can rejoin and be elected again before it is confirmed, so only its next answer counts.
+        if confirm_coordinator(call, coordinator).await? {
+            confirmed = call.answered_by().cloned();
+            continue;
         }
         // On the coordinator's route, the pause would forget the successor that was just cached.
         call.pause(Route::Any, not_coordinator()).await?;

@@ -261,6 +261,8 @@ impl<'a> FanOut<'a> {
     }
 
     /// Replaces with an error each answer of `node` for a key that other brokers do not confirm it to coordinate.
+    ///
+    /// The rest are asked for again, since a deposed broker can rejoin and be elected again before it is confirmed.
     async fn confirm<R: BatchedRequest>(&self, request: &R, node: i32, round: &mut Round<R>, deadline: Deadline) {
         let mut answered = BTreeMap::<_, BTreeMap<_, _>>::new();
         for (key, _) in round.answers.iter().filter(|(_, answer)| answer.is_ok()) {
@@ -268,6 +270,7 @@ impl<'a> FanOut<'a> {
                 answered.entry(key_type).or_default().insert(name, key.clone());
             }
         }
+        let mut confirmed = Vec::new();
         for (key_type, keys) in answered {
             let names: Vec<_> = keys.keys().cloned().collect();
             let call = self.call(self.retry_deadline(deadline));
@@ -275,7 +278,10 @@ impl<'a> FanOut<'a> {
             let disputed = disputed.await;
             for (name, key) in keys {
                 let (successor, error) = match disputed.as_ref().map(|disputed| disputed.get(&name)) {
-                    Ok(None) => continue,
+                    Ok(None) => {
+                        confirmed.push(key);
+                        continue;
+                    }
                     Ok(Some(successor)) => (successor.as_ref(), not_coordinator()),
                     Err(error) => (None, error.clone()),
                 };
@@ -286,6 +292,15 @@ impl<'a> FanOut<'a> {
                 };
                 round.add(key, Err(error));
             }
+        }
+        if !confirmed.is_empty() {
+            let fresh = self.ask_broker(request, node, confirmed, deadline).await;
+            for key in &fresh.again {
+                lock(&self.directory).remove(&request.target(key));
+            }
+            round.answers.extend(fresh.answers);
+            round.again.extend(fresh.again);
+            round.silent.extend(fresh.silent);
         }
     }
 

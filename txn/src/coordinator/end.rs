@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use fencepost_client::seam::request::{Call, Deadline, confirm_coordinator, end_txn_request};
-use fencepost_client::seam::{Compose, Identity, lock};
+use fencepost_client::seam::{Address, Compose, Identity, lock};
 use fencepost_client::{Error, ErrorClass, Result};
 use fencepost_protocol::ErrorCode;
 use fencepost_protocol::messages::end_txn::EndTxnResponse;
@@ -15,6 +15,8 @@ use crate::Protocol;
 
 /// The first EndTxn version of protocol v2, which raises the epoch.
 const BUMPING: i16 = 5;
+/// Less than a deposed broker takes to catch up with its controller, be elected and load its transactions.
+const TOO_SHORT_TO_REJOIN: Duration = Duration::from_millis(100);
 
 /// Which way a transaction is to end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -45,6 +47,7 @@ impl TxnCoordinator {
         let request = end_txn_request(self.id(), writer, decision == Decision::Commit);
         let mut call = self.call(deadline);
         let mut accepted_by_deposed = false;
+        let mut confirmed = None;
         let result = loop {
             let connection = match call.connection(self.route()).await {
                 Ok(connection) => connection,
@@ -59,15 +62,18 @@ impl TxnCoordinator {
                 Ok(level) => {
                     // At level 0, version 5 jams the id until the broker restarts.
                     call = call.versions(0..=if level > 0 { BUMPING } else { BUMPING - 1 });
+                    let sent_at = Instant::now();
                     match call.send_on(&connection, &request).await {
-                        Ok(response) if response.error.is_ok() => match self.vouches_for_acceptance(&call).await {
-                            Ok(true) => break Ok(self.accepted(&response, writer)),
-                            Ok(false) => {
-                                accepted_by_deposed = true;
-                                pause_for_successor(&mut call).await
+                        Ok(response) if response.error.is_ok() => {
+                            match self.vouches_for_acceptance(&call, sent_at, &mut confirmed).await {
+                                Ok(true) => break Ok(self.accepted(&response, writer)),
+                                Ok(false) => {
+                                    accepted_by_deposed = true;
+                                    pause_for_successor(&mut call).await
+                                }
+                                Err(unconfirmed) => return EndAnswer { result: Err(unconfirmed), in_doubt: true },
                             }
-                            Err(unconfirmed) => return EndAnswer { result: Err(unconfirmed), in_doubt: true },
-                        },
+                        }
                         Ok(response) => self.retry(&mut call, Error::refused(response.error)).await,
                         Err(error) => self.retry(&mut call, error).await,
                     }
@@ -89,12 +95,28 @@ impl TxnCoordinator {
     /// Under v1 a deposed coordinator accepts it from its cache, if the last transaction that it saw at this epoch
     /// ended the same way. It cannot have done so if it saw this transaction begin, nor under v2, where an epoch
     /// serves one transaction. Otherwise another broker must agree that it is the coordinator.
-    async fn vouches_for_acceptance(&self, call: &Call<'_>) -> Result<bool> {
+    ///
+    /// If that takes long, it may have rejoined and been elected again since it answered. It is then noted as
+    /// `confirmed`, and only its next acceptance counts.
+    async fn vouches_for_acceptance(
+        &self,
+        call: &Call<'_>,
+        sent_at: Instant,
+        confirmed: &mut Option<Address>,
+    ) -> Result<bool> {
         let added_at = lock(&self.last_added).as_ref().and_then(|(_, broker)| broker.clone());
         if call.version() >= BUMPING || (added_at.is_some() && added_at == self.location.cached()) {
             return Ok(true);
         }
-        confirm_coordinator(call, &self.location).await
+        let broker = self.location.cached();
+        if broker.is_some() && broker == *confirmed {
+            return Ok(true);
+        }
+        if !confirm_coordinator(call, &self.location).await? {
+            return Ok(false);
+        }
+        *confirmed = broker;
+        Ok(sent_at.elapsed() < TOO_SHORT_TO_REJOIN)
     }
 
     fn accepted(&self, response: &EndTxnResponse, writer: Identity) -> Option<Identity> {

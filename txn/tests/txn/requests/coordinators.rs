@@ -75,6 +75,32 @@ async fn a_deposed_coordinator_is_not_confirmed() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn what_a_coordinator_said_while_deposed_does_not_count_once_it_is_elected_again() {
+    let (broker, client) = coordinated_by_last(2).await;
+    let coordinator = Coordinator::of_transaction(ID);
+    let other_client = connect(&broker).await;
+    let fan_out = FanOut::new(&other_client);
+    ask(&client, &coordinator).await;
+    fan_out.ask(&DescribeTransactions, vec![ID.to_owned()]).await;
+    broker.depose_node(2).unwrap();
+    take(&connect(&broker).await, ID).await;
+
+    broker.on(ApiKey::DESCRIBE_TRANSACTIONS).node(2).always().inject(Fault::DelayReply(Duration::from_millis(200)));
+    let mut call = Call::new(&client);
+    let (one, mut many, ()) = tokio::join!(
+        describe_transaction_confirmed(&mut call, &coordinator),
+        fan_out.ask_confirmed(&DescribeTransactions, vec![ID.to_owned()]),
+        async {
+            tokio::time::sleep(Duration::from_millis(100)).await;
+            broker.start_node(2).unwrap();
+            broker.move_transaction_coordinator(ID, 2).unwrap();
+        }
+    );
+    assert_eq!(one.unwrap().unwrap().producer_epoch(), 1);
+    assert_eq!(many.remove(ID).unwrap().unwrap().unwrap().producer_epoch(), 1);
+}
+
+#[tokio::test(start_paused = true)]
 async fn one_silent_broker_does_not_stall_a_confirmation_and_silence_confirms_nothing() {
     let (broker, client) = coordinated_by_last(3).await;
     let coordinator = Coordinator::of_transaction(ID);
