@@ -1,7 +1,8 @@
 //! A second opinion on who the coordinator is.
 //!
 //! A KRaft broker that has lost its controller is fenced, and its coordinator partitions move, but it is never told.
-//! It goes on answering FindCoordinator and DescribeTransactions from its old state. Only other brokers know better.
+//! It goes on answering FindCoordinator, DescribeTransactions and OffsetFetch from its old state. Only other brokers
+//! know better.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;

@@ -61,7 +61,7 @@ pub use list_transactions::{ListTransactions, ListedTransaction, Listing, list_t
 pub(crate) use metadata::metadata_request;
 pub use metadata::{authorized_operations, existing_topic, metadata, topic_metadata};
 pub use offset_commit::{OffsetCommit, offset_commit};
-pub use offset_fetch::{FetchedOffsets, OffsetFetch, committed_offsets, offset_fetch};
+pub use offset_fetch::{FetchedOffsets, OffsetFetch, committed_offsets, offset_fetch, offset_fetch_unconfirmed};
 pub use offset_for_leader_epoch::{EpochEnd, OffsetForLeaderEpoch};
 pub use partition::{Partition, by_topic, named, partition_for};
 pub use poll::Poller;

@@ -1,4 +1,7 @@
 //! OffsetFetch: the offsets that groups have committed.
+//!
+//! A deposed coordinator goes on giving the offsets that it last knew, as stable ones. A member that starts there reads
+//! input again, and the real coordinator accepts its commits. So an answer counts once another broker confirms its source.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
@@ -8,6 +11,7 @@ use fencepost_protocol::messages::offset_fetch::{
     OffsetFetchRequest, OffsetFetchRequestGroup, OffsetFetchRequestTopic, OffsetFetchRequestTopics, OffsetFetchResponse,
 };
 
+use super::confirm::{confirm_coordinator, not_coordinator};
 use super::reply::most_severe;
 use super::{Answers, BATCH, BatchedRequest, Call, Coordinator, KeyType, Partition, Route, Target, by_topic, left_out};
 use crate::consumer::{GroupOffset, Offsets};
@@ -51,27 +55,56 @@ impl FetchedOffsets {
     }
 }
 
-/// The coordinator's first answer about the partitions. Only the errors of the whole group are retried.
+/// A confirmed coordinator's first answer about the partitions. Only the errors of the whole group are retried.
 pub async fn offset_fetch(call: &mut Call<'_>, group: &Coordinator, fetch: &OffsetFetch<'_>) -> Result<FetchedOffsets> {
-    ask(call, group, fetch, Ok).await
+    ask_confirmed(call, group, fetch, Ok).await
+}
+
+/// As [`offset_fetch`], but one broker's word, and that broker may have been deposed.
+pub async fn offset_fetch_unconfirmed(
+    call: &mut Call<'_>,
+    group: &Coordinator,
+    fetch: &OffsetFetch<'_>,
+) -> Result<FetchedOffsets> {
+    ask(call, group, fetch, Ok).await.map_err(|error| blame(group, error))
 }
 
 /// The group's offsets. The errors of single partitions are retried too, so a stable fetch waits for transactions.
 pub async fn committed_offsets(call: &mut Call<'_>, group: &Coordinator, fetch: &OffsetFetch<'_>) -> Result<Offsets> {
-    ask(call, group, fetch, FetchedOffsets::all).await
+    ask_confirmed(call, group, fetch, FetchedOffsets::all).await
+}
+
+async fn ask_confirmed<T>(
+    call: &mut Call<'_>,
+    group: &Coordinator,
+    fetch: &OffsetFetch<'_>,
+    accept: fn(FetchedOffsets) -> Result<T>,
+) -> Result<T> {
+    let failed = |error: Error| blame(group, error);
+    loop {
+        let answer = ask(call, group, fetch, accept).await.map_err(failed)?;
+        if confirm_coordinator(call, group).await.map_err(failed)? {
+            return Ok(answer);
+        }
+        // On the coordinator's route, the pause would forget the successor that was just cached.
+        call.pause(Route::Any, not_coordinator()).await.map_err(failed)?;
+    }
 }
 
 async fn ask<T>(
     call: &mut Call<'_>,
     group: &Coordinator,
     fetch: &OffsetFetch<'_>,
-    accept: impl Fn(FetchedOffsets) -> Result<T>,
+    accept: fn(FetchedOffsets) -> Result<T>,
 ) -> Result<T> {
     let groups = [group.key().to_owned()];
     let read = |response| accept(fetch.answers(&groups, response).remove(group.key()).ok_or_else(left_out)??);
     call.versions = fetch.versions();
-    let answer = call.ask_for(Route::Coordinator(group), &fetch.request(&groups), read).await;
-    answer.map_err(|error| error.during(format!("fetch the offsets of group {:?}", group.key())))
+    call.ask_for(Route::Coordinator(group), &fetch.request(&groups), read).await
+}
+
+fn blame(group: &Coordinator, error: Error) -> Error {
+    error.during(format!("fetch the offsets of group {:?}", group.key()))
 }
 
 /// One partition's answer, in either layout of the response.

@@ -6,7 +6,8 @@
 use std::sync::Arc;
 
 use fencepost_client::seam::request::{
-    Coordinator, DescribeProducers, OffsetFetch, Partition, committed_offsets, offset_fetch, partition_for,
+    Coordinator, DescribeProducers, OffsetFetch, Partition, committed_offsets, offset_fetch, offset_fetch_unconfirmed,
+    partition_for,
 };
 use fencepost_client::{ErrorKind, Offsets, Result};
 use fencepost_protocol::ErrorCode;
@@ -40,13 +41,13 @@ impl MarkerCheck<'_> {
         let is_one_transaction = !write.author.is_predecessor();
         let Some(group) = &mut write.group else { return Ok(Sighting::Closed) };
         // One marker ends all the offsets of a transaction, so one stable partition speaks for the rest.
-        let any_is_stable = self.drop_stable(group).await?;
+        let any_is_stable = self.drop_stable(group, is_one_transaction).await?;
         if is_one_transaction && (any_is_stable || group.partitions.is_empty()) {
             return Ok(Sighting::Closed);
         }
         if is_one_transaction && self.at_rest.is_none() {
             self.await_rest().await?;
-            if self.drop_stable(group).await? {
+            if self.drop_stable(group, is_one_transaction).await? {
                 return Ok(Sighting::Closed);
             }
         }
@@ -92,9 +93,17 @@ impl MarkerCheck<'_> {
     }
 
     /// Forgets the partitions that have no pending offset, and tells whether there was one.
-    async fn drop_stable(&self, group: &mut GroupWrite) -> Result<bool> {
+    async fn drop_stable(&self, group: &mut GroupWrite, is_own: bool) -> Result<bool> {
         let fetch = OffsetFetch { partitions: Some(&group.partitions), stable: true };
-        let fetched = match offset_fetch(&mut self.coordinator.call(self.deadline), &group.coordinator, &fetch).await {
+        let mut call = self.coordinator.call(self.deadline);
+        // A deposed coordinator has not seen what a predecessor sent to its successor. One that took this producer's
+        // own offsets shows them pending until it has seen their marker.
+        let fetched = if is_own {
+            offset_fetch_unconfirmed(&mut call, &group.coordinator, &fetch).await
+        } else {
+            offset_fetch(&mut call, &group.coordinator, &fetch).await
+        };
+        let fetched = match fetched {
             // A principal that may not see the group cannot write to it either.
             Err(error) if matches!(error.kind(), ErrorKind::Denied | ErrorKind::Unsupported) => Default::default(),
             fetched => fetched?,

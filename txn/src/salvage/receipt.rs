@@ -102,7 +102,7 @@ impl Salvage {
         let partitions = self.receipt_partitions();
         let groups = (1..=last_epoch).map(|epoch| format!("{}-{epoch}", self.name())).collect();
         let fetch = OffsetFetch { partitions: Some(&partitions), stable: false };
-        for fetched in FanOut::new(&self.client).ask(&fetch, groups).await.into_values() {
+        for fetched in FanOut::new(&self.client).ask_confirmed(&fetch, groups).await.into_values() {
             if let Some((_, _, offset)) = fetched?.all()?.iter().next() {
                 return Ok(Some(Receipt::read(offset)));
             }

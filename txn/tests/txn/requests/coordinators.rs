@@ -6,7 +6,7 @@ use fencepost_client::seam::request::{
     Call, Coordinator, Deadline, DescribeTransactions, FanOut, ListTransactions, Listing, confirm_coordinator,
     describe_transaction, describe_transaction_confirmed, fence, list_transactions,
 };
-use fencepost_client::{Client, ErrorClass, ErrorKind, Offsets, Record};
+use fencepost_client::{Client, Consumer, ErrorClass, ErrorKind, Offsets, Record};
 use fencepost_harness::{Cluster, Flavor, Proxy, RawProducer, unique};
 use fencepost_mock::{ApiKey, Broker, Fault};
 use fencepost_protocol::ErrorCode;
@@ -253,4 +253,32 @@ async fn a_v1_commits_offsets_are_not_given_the_next_abort_after_an_upgrade() {
     let txn = successor.begin().await.unwrap();
     txn.send_offsets("readers", &offsets);
     assert_eq!(txn.commit().await.unwrap_err().kind(), ErrorKind::Refused);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_consumer_does_not_go_back_to_a_deposed_coordinators_offset() {
+    let (broker, client) = coordinated_by_last(3).await;
+    broker.move_leader("orders", 0, 1).unwrap();
+    broker.move_group_coordinator("readers", 3).unwrap();
+    let producer = TransactionalProducer::builder(&client, ID).init().await.unwrap();
+    let txn = producer.begin().await.unwrap();
+    for value in ["a", "b", "c"] {
+        txn.enqueue("orders", Record::new(value)).await.unwrap();
+    }
+    txn.commit().await.unwrap();
+    producer.wait_for_markers().await.unwrap();
+    let commit = async |next_offset: i64| {
+        let client = connect(&broker).await;
+        let consumer = Consumer::builder(&client).group("readers").assign([("orders", 0)]).await.unwrap();
+        consumer.mark_offset("orders", 0, next_offset).unwrap();
+        consumer.commit().await.unwrap();
+        consumer
+    };
+    let mut consumer = commit(1).await;
+
+    broker.depose_node(3).unwrap();
+    commit(2).await;
+    consumer.rewind().unwrap();
+    let batch = consumer.recv().await.unwrap().unwrap();
+    assert_eq!(batch.records().next().unwrap().offset(), 2);
 }
