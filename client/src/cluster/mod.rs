@@ -102,6 +102,11 @@ impl Cluster {
         lock(&self.view).dropped.contains(address)
     }
 
+    /// Whether the client has ever known of more than one broker.
+    pub(crate) fn has_peers(&self) -> bool {
+        lock(&self.view).has_peers
+    }
+
     /// A partition's leader and its address. The error is `Retriable` while another refresh may find one.
     pub(crate) fn leader(&self, topic: &Topic, partition: i32) -> Result<(Leader, Address)> {
         let leader = topic.leader(partition)?;

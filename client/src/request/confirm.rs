@@ -11,7 +11,7 @@ use snafu::Snafu;
 
 use super::find_coordinator::{Location, Locations, find_coordinators};
 use super::metadata::{live_brokers, metadata_at};
-use super::{Call, Coordinator, Deadline, KeyType, Retries, left_out};
+use super::{Call, Coordinator, Deadline, KeyType, Retries, Route, left_out};
 use crate::client::{Client, Internals};
 use crate::error::{Compose, Error, ErrorClass, ErrorKind, Result};
 use crate::jobs::Jobs;
@@ -34,6 +34,31 @@ enum Unconfirmed {
 
 /// The keys whose coordinator is disputed, each with the broker that was named instead, if one was.
 pub(super) type Disputed = BTreeMap<String, Option<Location>>;
+
+/// Tells which of one call's replies came from a broker that was the coordinator at some moment of the call.
+#[derive(Debug, Default)]
+pub struct Confirmation {
+    confirmed: Option<Address>,
+}
+
+impl Confirmation {
+    /// Whether the call's last reply counts. If not, send the request again.
+    ///
+    /// A deposed broker can rejoin and be elected again before it is confirmed, so only its next reply counts.
+    pub async fn vouches_for_reply(&mut self, call: &mut Call<'_>, coordinator: &Coordinator) -> Result<bool> {
+        if self.confirmed.is_some() && self.confirmed.as_ref() == call.answered_by() {
+            return Ok(true);
+        }
+        if !confirm_coordinator(call, coordinator).await? {
+            // On the coordinator's route, the pause would forget the successor that was just cached.
+            call.pause(Route::Any, not_coordinator()).await?;
+            return Ok(false);
+        }
+        self.confirmed = call.answered_by().cloned();
+        // A cluster's only broker has had no successor.
+        Ok(!call.client.cluster().has_peers())
+    }
+}
 
 /// Asks other live brokers whether the broker that gave this call's last reply is still the coordinator.
 ///

@@ -10,8 +10,8 @@ use fencepost_protocol::messages::describe_transactions::{
     self as wire, DescribeTransactionsRequest, DescribeTransactionsResponse,
 };
 
-use super::confirm::not_coordinator;
-use super::{Answers, BatchedRequest, Call, Coordinator, KeyType, Route, Target, confirm_coordinator, left_out};
+use super::confirm::Confirmation;
+use super::{Answers, BatchedRequest, Call, Coordinator, KeyType, Route, Target, left_out};
 use crate::error::{Compose, Error, Result};
 use crate::producer::Identity;
 
@@ -68,24 +68,17 @@ pub async fn describe_transaction(
     call.ask_for(Route::Coordinator(coordinator), &request, only).await
 }
 
-/// As [`describe_transaction`], from a broker that others have just [confirmed](confirm_coordinator) as the coordinator.
+/// As [`describe_transaction`], from a broker that others have just [confirmed](Confirmation) as the coordinator.
 pub async fn describe_transaction_confirmed(
     call: &mut Call<'_>,
     coordinator: &Coordinator,
 ) -> Result<Option<TransactionDescription>> {
-    let mut confirmed = None;
+    let mut confirmation = Confirmation::default();
     loop {
         let described = describe_transaction(call, coordinator).await?;
-        if confirmed.is_some() && confirmed.as_ref() == call.answered_by() {
+        if confirmation.vouches_for_reply(call, coordinator).await? {
             return Ok(described);
         }
-        // A deposed broker can rejoin and be elected again before it is confirmed, so only its next answer counts.
-        if confirm_coordinator(call, coordinator).await? {
-            confirmed = call.answered_by().cloned();
-            continue;
-        }
-        // On the coordinator's route, the pause would forget the successor that was just cached.
-        call.pause(Route::Any, not_coordinator()).await?;
     }
 }
 

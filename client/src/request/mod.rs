@@ -39,7 +39,7 @@ mod write_txn_markers;
 
 pub use add_to_txn::{ADD_PARTITIONS_VERSIONS, add_group_request, add_partitions_request, added_partitions};
 pub use call::Call;
-pub use confirm::confirm_coordinator;
+pub use confirm::{Confirmation, confirm_coordinator};
 pub(crate) use confirm::{choose, gather};
 pub use deadline::Deadline;
 pub use describe_configs::{ConfigEntry, ConfigResource, describe_configs};

@@ -11,7 +11,7 @@ use fencepost_protocol::messages::offset_fetch::{
     OffsetFetchRequest, OffsetFetchRequestGroup, OffsetFetchRequestTopic, OffsetFetchRequestTopics, OffsetFetchResponse,
 };
 
-use super::confirm::{confirm_coordinator, not_coordinator};
+use super::confirm::Confirmation;
 use super::reply::most_severe;
 use super::{Answers, BATCH, BatchedRequest, Call, Coordinator, KeyType, Partition, Route, Target, by_topic, left_out};
 use crate::consumer::{GroupOffset, Offsets};
@@ -81,13 +81,12 @@ async fn ask_confirmed<T>(
     accept: fn(FetchedOffsets) -> Result<T>,
 ) -> Result<T> {
     let failed = |error: Error| blame(group, error);
+    let mut confirmation = Confirmation::default();
     loop {
         let answer = ask(call, group, fetch, accept).await.map_err(failed)?;
-        if confirm_coordinator(call, group).await.map_err(failed)? {
+        if confirmation.vouches_for_reply(call, group).await.map_err(failed)? {
             return Ok(answer);
         }
-        // On the coordinator's route, the pause would forget the successor that was just cached.
-        call.pause(Route::Any, not_coordinator()).await.map_err(failed)?;
     }
 }
 

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use fencepost_client::seam::request::{Call, Deadline, confirm_coordinator, end_txn_request};
-use fencepost_client::seam::{Address, Compose, Identity, lock};
+use fencepost_client::seam::request::{Call, Confirmation, Deadline, confirm_coordinator, end_txn_request};
+use fencepost_client::seam::{Compose, Identity, lock};
 use fencepost_client::{Error, ErrorClass, Result};
 use fencepost_protocol::ErrorCode;
 use fencepost_protocol::messages::end_txn::EndTxnResponse;
@@ -15,8 +15,6 @@ use crate::Protocol;
 
 /// The first EndTxn version of protocol v2, which raises the epoch.
 const BUMPING: i16 = 5;
-/// Less than a deposed broker takes to catch up with its controller, be elected and load its transactions.
-const TOO_SHORT_TO_REJOIN: Duration = Duration::from_millis(100);
 
 /// Which way a transaction is to end.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -47,7 +45,7 @@ impl TxnCoordinator {
         let request = end_txn_request(self.id(), writer, decision == Decision::Commit);
         let mut call = self.call(deadline);
         let mut accepted_by_deposed = false;
-        let mut confirmed = None;
+        let mut confirmation = Confirmation::default();
         let result = loop {
             let connection = match call.connection(self.route()).await {
                 Ok(connection) => connection,
@@ -62,10 +60,9 @@ impl TxnCoordinator {
                 Ok(level) => {
                     // At level 0, version 5 jams the id until the broker restarts.
                     call = call.versions(0..=if level > 0 { BUMPING } else { BUMPING - 1 });
-                    let sent_at = Instant::now();
                     match call.send_on(&connection, &request).await {
                         Ok(response) if response.error.is_ok() => {
-                            match self.vouches_for_acceptance(&call, sent_at, &mut confirmed).await {
+                            match self.vouches_for_acceptance(&mut call, &mut confirmation).await {
                                 Ok(true) => break Ok(self.accepted(&response, writer)),
                                 Ok(false) => {
                                     accepted_by_deposed = true;
@@ -95,28 +92,17 @@ impl TxnCoordinator {
     /// Under v1 a deposed coordinator accepts it from its cache, if the last transaction that it saw at this epoch
     /// ended the same way. It cannot have done so if it saw this transaction begin, nor under v2, where an epoch
     /// serves one transaction. Otherwise another broker must agree that it is the coordinator.
-    ///
-    /// If that takes long, it may have rejoined and been elected again since it answered. It is then noted as
-    /// `confirmed`, and only its next acceptance counts.
-    async fn vouches_for_acceptance(
-        &self,
-        call: &Call<'_>,
-        sent_at: Instant,
-        confirmed: &mut Option<Address>,
-    ) -> Result<bool> {
+    async fn vouches_for_acceptance(&self, call: &mut Call<'_>, confirmation: &mut Confirmation) -> Result<bool> {
         let added_at = lock(&self.last_added).as_ref().and_then(|(_, broker)| broker.clone());
         if call.version() >= BUMPING || (added_at.is_some() && added_at == self.location.cached()) {
             return Ok(true);
         }
-        let broker = self.location.cached();
-        if broker.is_some() && broker == *confirmed {
-            return Ok(true);
+        // Only the writer can safely repeat the request, since it has begun nothing since. Anybody else has first had
+        // a confirmed coordinator describe the transaction, or has the logs bear the answer out.
+        if added_at.is_some() {
+            return confirmation.vouches_for_reply(call, &self.location).await;
         }
-        if !confirm_coordinator(call, &self.location).await? {
-            return Ok(false);
-        }
-        *confirmed = broker;
-        Ok(sent_at.elapsed() < TOO_SHORT_TO_REJOIN)
+        confirm_coordinator(call, &self.location).await
     }
 
     fn accepted(&self, response: &EndTxnResponse, writer: Identity) -> Option<Identity> {
