@@ -4,8 +4,8 @@
 
 use bytes::Bytes;
 
-use crate::DecodeError;
-use crate::wire::{Cause, Fault, Field, Reader, message};
+use crate::wire::{Cause, Fault, Field, Reader, Writer, message};
+use crate::{DecodeError, EncodeError};
 
 const LATEST_VERSION: i16 = 1;
 
@@ -47,6 +47,22 @@ impl TransactionLogValue {
     pub fn from_bytes(bytes: &Bytes) -> Result<Self, DecodeError> {
         read(bytes).map_err(|fault| fault.decoding("TransactionLogValue", None))
     }
+
+    /// Writes a record's value: version 1 if `flexible`, as from `transaction.version` 1 on, and else version 0.
+    pub fn to_bytes(&self, flexible: bool) -> Result<Vec<u8>, EncodeError> {
+        let version = i16::from(flexible);
+        let mut writer = Writer::new(version, flexible);
+        writer.put(&version.to_be_bytes());
+        self.encode(&mut writer).map_err(|fault| fault.encoding("TransactionLogValue", version))?;
+        Ok(Vec::from(writer.into_segments()).concat())
+    }
+}
+
+/// The key of a transactional id's records.
+pub fn key(transactional_id: &str) -> Result<Vec<u8>, EncodeError> {
+    let length = Writer::bounded(transactional_id.len(), i16::MAX.into());
+    let length = length.map_err(|fault| fault.encoding("TransactionLogKey", 0))? as i16;
+    Ok([&[0, 0], &length.to_be_bytes(), transactional_id.as_bytes()].concat())
 }
 
 /// The transactional id in a record's key, which is version 0 and then a string with a length of two bytes.

@@ -145,6 +145,7 @@ impl BrokerBuilder {
     ///
     /// A request that would store more gets `POLICY_VIOLATION`, with a message that names this limit where the
     /// response has room for one. An open transaction can always be ended. Deleting records or topics makes room.
+    /// `__transaction_state` does not count: each of its partitions keeps its latest 1,000 records.
     pub fn memory_limit(mut self, bytes: usize) -> Self {
         self.settings.memory_limit = bytes;
         self

@@ -13,6 +13,7 @@ mod quotas;
 mod refusal;
 mod sessions;
 mod topics;
+mod transaction_log;
 mod transactions;
 mod writes;
 

@@ -21,6 +21,7 @@ impl Cluster {
         self.budget.charge(cost(id));
         let producer = Identity { id: self.transactions.producer_ids.take(), epoch: self.settings.first_epoch };
         self.transactions.insert(id, Transaction::new(producer, timeout, self.now));
+        self.log_change(id);
         self.schedule(id);
         Ok(producer)
     }
@@ -62,6 +63,7 @@ impl Cluster {
         if idle {
             self.transactions.remove(id);
             self.budget.refund(cost(id));
+            self.log_change(id);
         }
         idle
     }
@@ -115,6 +117,7 @@ impl Cluster {
         if let Ok((txn, _)) = self.transactions.get_mut(id) {
             txn.marked(unmarked, refused, self.now);
         }
+        self.log_change(id);
         self.schedule(id);
     }
 
@@ -152,6 +155,7 @@ impl Cluster {
             return outcome;
         }
         let outcome = decision(txn, &mut world);
+        self.log_change(id);
         self.schedule(id);
         outcome
     }

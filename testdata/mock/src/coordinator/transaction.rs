@@ -63,6 +63,8 @@ pub(crate) struct Transaction {
     /// A change was begun and cannot be finished: a marker was refused, or a v2 request came at level 0. Nothing moves
     /// until a coordinator loads the id anew.
     pub(crate) stuck: bool,
+    /// The latest change has no record in `__transaction_state` yet.
+    pub(crate) unlogged: bool,
     /// The epoch before this one, if its holder asked for the change and so may ask again.
     last_epoch: Option<i16>,
     /// The producer id before this one, until the next change.
@@ -82,6 +84,7 @@ impl Transaction {
             partitions: BTreeSet::new(),
             ended_by_v2: false,
             stuck: false,
+            unlogged: true,
             last_epoch: None,
             previous_id: None,
             next_id: None,
@@ -255,5 +258,6 @@ impl Transaction {
     fn enter(&mut self, state: State, producer: Identity, now: Millis) {
         self.previous_id = Some(self.producer.id).filter(|&id| id != producer.id);
         (self.state, self.producer, self.updated_at) = (state, producer, now);
+        self.unlogged = true;
     }
 }

@@ -13,3 +13,4 @@ mod quotas;
 mod requests;
 mod rig;
 mod time;
+mod transaction_log;
