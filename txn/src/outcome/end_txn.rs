@@ -10,6 +10,8 @@ use crate::coordinator::Decision;
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct History {
     pub(crate) decision: Decision,
+    /// The caller is its live writer, who alone may give up the epoch.
+    pub(crate) by_writer: bool,
     /// Others have its token, and may have ended it first.
     pub(crate) handed_out: bool,
     /// One of its writes may still arrive, and under v1 open its epoch again after it has ended.
@@ -42,7 +44,7 @@ pub(crate) struct Consequence {
 impl History {
     /// The history as a token's holder must assume it, since the token does not tell.
     pub(crate) fn of_token(decision: Decision) -> Self {
-        Self { decision, handed_out: true, unanswered: true, maybe_over: false, in_doubt: false }
+        Self { decision, by_writer: false, handed_out: true, unanswered: true, maybe_over: false, in_doubt: false }
     }
 
     /// Whether nothing is left, once the coordinator has agreed, that could act on a later transaction of the epoch.
@@ -115,6 +117,7 @@ mod tests {
     fn histories() -> impl Iterator<Item = History> {
         (0..32).map(|bits| History {
             decision: if bits & 1 == 0 { Decision::Commit } else { Decision::Abort },
+            by_writer: true,
             handed_out: bits & 2 != 0,
             unanswered: bits & 4 != 0,
             maybe_over: bits & 8 != 0,

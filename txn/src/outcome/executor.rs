@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use fencepost_client::seam::Identity;
-use fencepost_client::seam::request::Deadline;
+use fencepost_client::seam::request::{Deadline, existing_topic};
 use fencepost_client::{Error, Outcome, Result};
 use tokio::time::Instant;
 
@@ -74,10 +74,23 @@ pub(crate) async fn end(
         return Ended { history, answer: None, bumped: false, resolution: Some(resolution) };
     }
 
+    if let Some(open) = open.filter(|_| history.decision == Decision::Commit && token.protocol() == Protocol::V1)
+        && let Some(resolution) = find_reopened(coordinator, token, open, until.capped(log_time)).await
+    {
+        return Ended { history, answer: None, bumped: false, resolution: Some(resolution) };
+    }
+
+    // A v1 abort leaves the epoch valid, so a late AddPartitionsToTxn or AddOffsetsToTxn would open it again. The
+    // coordinator would then accept the token's commit, and only a log could show that it was of another transaction.
+    let may_reopen = history.decision == Decision::Abort
+        && token.protocol() == Protocol::V1
+        && history.by_writer
+        && history.unanswered;
     // At level 0 an EndTxn leaves the epoch as it is. The next writer would get the epoch that follows the token's, and
     // its commit would pass for the token's own once the level is raised again.
-    let needs_bump =
-        is_v2_abort && open.is_some() && coordinator.level(Duration::ZERO, until).await.is_ok_and(|level| level == 0);
+    let needs_bump = open.is_some()
+        && (may_reopen
+            || (is_v2_abort && coordinator.level(Duration::ZERO, until).await.is_ok_and(|level| level == 0)));
     let answer = match open.filter(|_| needs_bump) {
         Some(open) => coordinator.abort_by_epoch_bump(open, until).await,
         None => coordinator.end(writer, token.protocol(), history.decision, LEVEL_MAX_AGE, until).await,
@@ -105,6 +118,40 @@ pub(crate) async fn end(
         }
     };
     Ended { history, answer: Some(answer.result), bumped: needs_bump, resolution }
+}
+
+/// What the logs show of a v1 transaction, if the one that is `open` at its epoch is another and must not be committed.
+///
+/// A late request opens an aborted epoch again, with only its own partitions. Once that is committed, the coordinator
+/// says of the token's epoch just what it would after the token's own commit.
+async fn find_reopened(
+    coordinator: &TxnCoordinator,
+    token: &Token,
+    open: &TransactionStatus,
+    deadline: Deadline,
+) -> Option<Resolution> {
+    let client = &coordinator.client;
+    let mut unlisted = Vec::new();
+    for written in token.partitions().chunk_by(|a, b| a.topic == b.topic) {
+        let topic = written[0].topic();
+        // The coordinator also leaves out a topic that the principal may not describe.
+        if written.iter().any(|written| !open.lists(topic, written.partition()))
+            && deadline.within(client, existing_topic(client, topic)).await.is_ok()
+        {
+            unlisted.push(topic);
+        }
+    }
+    if unlisted.is_empty() {
+        return None;
+    }
+    let found = prove(coordinator, token, Facts::of(Claim::Nothing), Wait::No, deadline).await;
+    // If somebody has committed its first part by id, committing the rest is the only way to make it whole.
+    let is_another = found.partitions.iter().any(|ended| {
+        unlisted.contains(&ended.topic())
+            && !open.lists(ended.topic(), ended.partition())
+            && ended.finding() != Finding::Committed
+    });
+    is_another.then_some(found)
 }
 
 /// Asks the coordinator and each partition what became of the transaction, and changes nothing.

@@ -11,7 +11,7 @@ use super::driver::{Driver, State, Stored};
 use super::prepare::Purpose;
 use crate::coordinator::{Decision, LEVEL_MAX_AGE};
 use crate::outcome::{self, Ended, History, coordinators_share, find_loss};
-use crate::{Resolution, Token, resume};
+use crate::{Protocol, Resolution, Token, resume};
 
 impl Driver {
     pub(super) async fn commit(&mut self, offsets: GroupOffsets, deadline: Deadline) -> Result<()> {
@@ -76,9 +76,19 @@ impl Driver {
     /// With `handed_out`, others have the token and may have been first.
     async fn end(&mut self, stored: &Stored, decision: Decision, handed_out: bool, deadline: Deadline) -> Result<()> {
         let Stored { token, unanswered, maybe_over, .. } = stored;
-        let history =
-            History { decision, handed_out, unanswered: *unanswered, maybe_over: *maybe_over, in_doubt: false };
+        let history = History {
+            decision,
+            by_writer: true,
+            handed_out,
+            unanswered: *unanswered,
+            maybe_over: *maybe_over,
+            in_doubt: false,
+        };
         let before = match decision {
+            // A holder of the token may have aborted it, and the late request opened another.
+            Decision::Commit if handed_out && *unanswered && token.protocol() == Protocol::V1 => {
+                self.coordinator.describe_confirmed(coordinators_share(deadline).halved()).await.ok()
+            }
             Decision::Commit => None,
             Decision::Abort => self.coordinator.describe_own(token.0.identity, coordinators_share(deadline)).await.ok(),
         };

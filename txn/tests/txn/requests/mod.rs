@@ -5,6 +5,7 @@ mod fencing;
 mod looking;
 mod receipts;
 mod refusals;
+mod reopening;
 
 use std::time::Duration;
 

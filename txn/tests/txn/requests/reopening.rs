@@ -1,0 +1,48 @@
+//! Under v1, a request that arrives after an abort opens the epoch again.
+
+use std::time::Duration;
+
+use fencepost_client::{Offsets, Outcome, Record};
+use fencepost_mock::{ApiKey, Broker, Fault};
+use fencepost_protocol::ErrorCode;
+use fencepost_txn::{TransactionalProducer, resume};
+
+use super::connect;
+
+const LATE: Duration = Duration::from_secs(20);
+
+#[tokio::test(start_paused = true)]
+async fn an_aborted_token_is_not_called_committed_without_the_right_to_read() {
+    for (late, by_writer) in
+        [(ApiKey::ADD_PARTITIONS_TO_TXN, true), (ApiKey::ADD_OFFSETS_TO_TXN, true), (ApiKey::ADD_OFFSETS_TO_TXN, false)]
+    {
+        let broker = Broker::builder().topic("orders", 1).transaction_version(1).in_memory().unwrap();
+        let client = connect(&broker).await;
+        let builder = TransactionalProducer::builder(&client, "billing").transaction_timeout(LATE * 10);
+        let producer = builder.init().await.unwrap();
+        broker.on(late).times(1).inject(Fault::StrandRequest(LATE));
+        let mut offsets = Offsets::new();
+        offsets.insert("orders", 0, 7);
+        let txn = producer.begin().await.unwrap();
+        txn.enqueue("orders", Record::new("a")).await.unwrap();
+        txn.send_offsets("readers", &offsets);
+        let prepared = txn.prepare().await.unwrap();
+        let token = prepared.token().clone();
+        if by_writer {
+            prepared.abort().await.unwrap();
+        } else {
+            resume(&client, &token).abort().await.unwrap();
+        }
+
+        tokio::time::sleep(LATE * 2).await;
+        broker.on(ApiKey::FETCH).always().inject(Fault::Refuse(ErrorCode::TOPIC_AUTHORIZATION_FAILED));
+        for _ in 0..2 {
+            let error = resume(&client, &token).commit().await.unwrap_err();
+            assert_eq!(error.outcome(), Some(Outcome::Unknown), "{late:?} {by_writer}");
+        }
+        if by_writer {
+            // The writer has not fenced itself.
+            producer.begin().await.unwrap().abort().await.unwrap();
+        }
+    }
+}
