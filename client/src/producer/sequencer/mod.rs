@@ -9,6 +9,7 @@
 //!    shown that it knows this producer, because a broker that does not accepts any first sequence.
 //! 5. A refusal counts only if the batch was first in line when sent. Otherwise its predecessor may be the cause.
 //! 6. A batch that may have been applied is not sent again while the broker may have forgotten the producer.
+//! 7. A batch gets new numbers only if neither it nor any later batch may have been applied.
 
 mod search;
 #[cfg(test)]
@@ -253,20 +254,19 @@ impl<B: Sequenced> Sequencer<B> {
             State::OutOfOrder(error) | State::TooLarge(error) if overdue || abandon => Some(error.clone()),
             // What follows depends on the answers to the later batches.
             State::OutOfOrder(_) | State::TooLarge(_) if self.in_flight > 0 => return None,
-            State::OutOfOrder(error) if first.maybe_applied || first.sequence.is_none() || self.transactional => {
-                Some(error.clone())
-            }
-            State::OutOfOrder(error) => {
-                let error = error.clone();
+            // A partition that loses the producer's last record, as to an unclean election, takes any sequence. So it may
+            // have stored a later batch after refusing this one, which under new numbers would land behind it.
+            State::OutOfOrder(error) | State::TooLarge(error) if self.any_maybe_applied() => Some(error.clone()),
+            State::OutOfOrder(error) if first.sequence.is_none() || self.transactional => Some(error.clone()),
+            State::OutOfOrder(_) => {
                 self.spent = true;
-                self.take_back_sequences(&error);
+                self.take_back_sequences();
                 return None;
             }
-            State::TooLarge(error) if self.any_maybe_applied() => Some(error.clone()),
             State::TooLarge(error) => {
                 let error = error.clone();
                 self.next_sequence = first.sequence.unwrap_or(self.next_sequence);
-                self.take_back_sequences(&error);
+                self.take_back_sequences();
                 if self.queue[0].batch.count() > 1 {
                     return self.queue.pop_front().map(|entry| Verdict::Split(entry.batch));
                 }
@@ -315,13 +315,11 @@ impl<B: Sequenced> Sequencer<B> {
         self.queue.iter().any(|entry| entry.maybe_applied || matches!(entry.state, State::Stored(_)))
     }
 
-    /// Frees the batches that are certainly not stored to be numbered again. Those in doubt fail with `error`.
-    fn take_back_sequences(&mut self, error: &Error) {
-        for (index, entry) in self.queue.iter_mut().enumerate() {
-            let was_sent = entry.sequence.take().is_some() || index == 0;
-            if was_sent && !matches!(entry.state, State::Stored(_)) {
-                entry.state = if entry.maybe_applied { State::Refused(error.clone()) } else { State::Waiting };
-            }
+    /// Frees the batches to be numbered again. None of them may have been applied.
+    fn take_back_sequences(&mut self) {
+        for entry in &mut self.queue {
+            entry.sequence = None;
+            entry.state = State::Waiting;
         }
     }
 }

@@ -240,6 +240,25 @@ fn a_refused_resend_is_unknown_and_never_renumbered() {
 }
 
 #[test]
+fn a_refused_batch_is_not_renumbered_behind_a_later_one_that_may_be_stored() {
+    for later in [Step::Serve, Step::LoseReply] {
+        let mut world = World::new();
+        for step in [Step::Push(1), Step::Serve, Step::Push(1), Step::Serve, Step::Push(1), Step::Push(1)] {
+            world.step(step);
+        }
+        // One unclean election leaves a gap before record 2, and another makes the producer a stranger.
+        world.log.recent.pop_back();
+        world.step(Step::Serve);
+        world.log = Log::default();
+        world.step(later);
+        world.step(Step::Push(1));
+        world.serve_all();
+        assert_eq!(world.log.records, [3, 4]);
+        assert_eq!([&world.fates[&2], &world.fates[&3]], [&Fate::Absent, &Fate::Stored]);
+    }
+}
+
+#[test]
 fn old_batches_in_doubt_wait_for_one_search_of_the_log() {
     let now = Instant::now();
     let batch = |number| Records { numbers: vec![number], deadline: now + Duration::from_secs(60) };
