@@ -5,14 +5,15 @@
 
 use std::sync::Arc;
 
+use fencepost_client::seam::Compose;
 use fencepost_client::seam::request::{
-    Coordinator, DescribeProducers, OffsetFetch, Partition, committed_offsets, offset_fetch, offset_fetch_unconfirmed,
-    partition_for,
+    Coordinator, DescribeProducers, OffsetFetch, Partition, committed_offsets, metadata, offset_fetch,
+    offset_fetch_unconfirmed, partition_for,
 };
-use fencepost_client::{ErrorKind, Offsets, Result};
+use fencepost_client::{Error, ErrorKind, Offsets, Result};
 use fencepost_protocol::ErrorCode;
 
-use super::partitions::sighting;
+use super::partitions::{leader_in, sighting, topic_in};
 use super::{EarlierWrite, MarkerCheck, Place, Sighting};
 use crate::coordinator::{Decision, TransactionStatus};
 
@@ -41,17 +42,23 @@ impl MarkerCheck<'_> {
         let is_one_transaction = !write.author.is_predecessor();
         let Some(group) = &mut write.group else { return Ok(Sighting::Closed) };
         // One marker ends all the offsets of a transaction, so one stable partition speaks for the rest.
-        let any_is_stable = self.drop_stable(group, is_one_transaction).await?;
+        // A deposed coordinator has not seen what a predecessor sent to its successor. One that took this producer's
+        // own offsets shows them pending until it has seen their marker.
+        let any_is_stable = self.drop_stable(group, !is_one_transaction).await?;
         if is_one_transaction && (any_is_stable || group.partitions.is_empty()) {
             return Ok(Sighting::Closed);
         }
         if is_one_transaction && self.at_rest.is_none() {
             self.await_rest().await?;
-            if self.drop_stable(group, is_one_transaction).await? {
+            if self.drop_stable(group, false).await? {
                 return Ok(Sighting::Closed);
             }
         }
         self.await_rest().await?;
+        // A coordinator that was deposed before the marker came shows the offsets pending for ever.
+        if is_one_transaction && self.drop_stable(group, true).await? {
+            return Ok(Sighting::Closed);
+        }
         let group = group.clone();
         match self.describe_offsets_partition(group.coordinator.key(), write).await {
             Err(error)
@@ -93,15 +100,13 @@ impl MarkerCheck<'_> {
     }
 
     /// Forgets the partitions that have no pending offset, and tells whether there was one.
-    async fn drop_stable(&self, group: &mut GroupWrite, is_own: bool) -> Result<bool> {
+    async fn drop_stable(&self, group: &mut GroupWrite, confirm: bool) -> Result<bool> {
         let fetch = OffsetFetch { partitions: Some(&group.partitions), stable: true };
         let mut call = self.coordinator.call(self.deadline);
-        // A deposed coordinator has not seen what a predecessor sent to its successor. One that took this producer's
-        // own offsets shows them pending until it has seen their marker.
-        let fetched = if is_own {
-            offset_fetch_unconfirmed(&mut call, &group.coordinator, &fetch).await
-        } else {
+        let fetched = if confirm {
             offset_fetch(&mut call, &group.coordinator, &fetch).await
+        } else {
+            offset_fetch_unconfirmed(&mut call, &group.coordinator, &fetch).await
         };
         let fetched = match fetched {
             // A principal that may not see the group cannot write to it either.
@@ -117,11 +122,19 @@ impl MarkerCheck<'_> {
     }
 
     async fn describe_offsets_partition(&self, group: &str, write: &EarlierWrite) -> Result<Sighting> {
+        // A deposed broker still names itself as the leader, so the leader comes from the coordinator's metadata.
+        let mut call = self.coordinator.call(self.deadline);
+        let names = [OFFSETS_TOPIC.to_owned()];
+        let current = metadata(&mut call, self.coordinator.route(), Some(&names)).await?;
+        let no_leader = || Error::refused(ErrorCode::LEADER_NOT_AVAILABLE);
+        let topic = topic_in(&current, OFFSETS_TOPIC).ok_or_else(no_leader)?;
+        if !topic.error.is_ok() {
+            return Err(Error::refused(topic.error));
+        }
+        let partition = (OFFSETS_TOPIC.to_owned(), partition_for(group, topic.partitions.len()));
+        let (node, epoch) = leader_in(&current, OFFSETS_TOPIC, partition.1).ok_or_else(no_leader)?;
         let leaders = self.coordinator.fan_out(self.deadline);
-        let Some((_, topic)) = leaders.topics(&[OFFSETS_TOPIC.to_owned()]).await.pop_first() else {
-            return Ok(Sighting::Closed);
-        };
-        let partition = (OFFSETS_TOPIC.to_owned(), partition_for(group, topic?.partitions.len()));
+        leaders.assume_leader(partition.clone(), node, epoch);
         let mut answers = leaders.ask_once(&DescribeProducers { replica: None }, vec![partition.clone()]).await;
         let producers = answers.remove(&partition).unwrap_or(Ok(Vec::new()))?;
         Ok(sighting(&partition, write, &producers, self.producer_id))

@@ -215,7 +215,7 @@ pub(crate) fn leader_in(reply: &MetadataResponse, topic: &str, partition: i32) -
     (found.leader_id >= 0).then_some((found.leader_id, found.leader_epoch))
 }
 
-fn topic_in<'r>(reply: &'r MetadataResponse, topic: &str) -> Option<&'r MetadataResponseTopic> {
+pub(super) fn topic_in<'r>(reply: &'r MetadataResponse, topic: &str) -> Option<&'r MetadataResponseTopic> {
     reply.topics.iter().find(|found| found.name.as_deref() == Some(topic))
 }
 

@@ -224,6 +224,29 @@ async fn a_marker_is_not_called_lost_because_a_deposed_leader_lacks_it() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_marker_is_not_called_lost_because_a_deposed_group_coordinator_lacks_it() {
+    let (broker, _) = coordinated_by_last(3).await;
+    broker.move_group_coordinator("readers", 2).unwrap();
+    let second_node = broker.bootstrap().split(',').nth(1).unwrap().to_owned();
+    let client = Client::builder(second_node).dialer(broker.dialer()).connect().await.unwrap();
+    let _denied =
+        broker.on(ApiKey::WRITE_TXN_MARKERS).always().inject(Fault::Refuse(ErrorCode::CLUSTER_AUTHORIZATION_FAILED));
+    let mut offsets = Offsets::new();
+    offsets.insert("orders", 0, 7);
+    let producer = TransactionalProducer::builder(&client, ID).init().await.unwrap();
+    broker.set_marker_delay(Duration::from_millis(100));
+    let txn = producer.begin().await.unwrap();
+    txn.send_offsets("readers", &offsets);
+    txn.commit().await.unwrap();
+
+    broker.depose_node(2).unwrap();
+    let txn = producer.begin().await.unwrap();
+    txn.send_offsets("readers", &offsets);
+    txn.commit().await.unwrap();
+    assert!(broker.skipped_markers().is_empty());
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_v1_commits_offsets_are_not_given_the_next_abort_after_an_upgrade() {
     const OFFSETS_TOPIC: &str = "__consumer_offsets";
     let builder = Broker::builder().topic("orders", 1).transaction_version(1);
