@@ -41,8 +41,8 @@ pub struct TransactionHistory {
 struct Tally {
     commits: u64,
     aborts: u64,
-    /// Whether the markers of one of them carried a higher epoch, as after protocol v2, a timeout or a fence.
-    has_bumped_marker: bool,
+    /// The decision of the epoch's last, if its markers carried a higher epoch, as after protocol v2, a timeout or a fence.
+    bumped: Option<Proof>,
 }
 
 impl TransactionHistory {
@@ -95,7 +95,9 @@ impl TransactionHistory {
             let Some(tally) = self.tallies.get_mut(&(ongoing.producer_epoch, partition)) else { continue };
             tally.commits += u64::from(is_commit);
             tally.aborts += u64::from(!is_commit);
-            tally.has_bumped_marker |= prepared.producer_epoch > ongoing.producer_epoch;
+            if prepared.producer_epoch > ongoing.producer_epoch {
+                tally.bumped = Some(if is_commit { Proof::Committed } else { Proof::Aborted });
+            }
         }
     }
 
@@ -125,8 +127,13 @@ impl TransactionHistory {
         let tally = self.tallies.get(&(epoch, partition.clone()))?;
         // If every transaction got its marker, the records are a write that belongs to none of them. A marker with a
         // higher epoch has not come, or the partition would show that epoch.
-        let lacks_marker = tally.has_bumped_marker || markers.is_some_and(|count| count < tally.commits + tally.aborts);
-        // Under protocol v1 nothing tells which of an epoch's transactions wrote the records, so all must agree.
+        let transactions = tally.commits + tally.aborts;
+        let lacks_marker = tally.bumped.is_some() || markers.is_some_and(|count| count < transactions);
+        // If each of the others has its marker, the records are those of the transaction that ended the epoch.
+        if tally.bumped.is_some() && markers == Some(transactions - 1) {
+            return tally.bumped;
+        }
+        // Otherwise nothing tells which of a v1 epoch's transactions wrote the records, so all must agree.
         match (tally.commits, tally.aborts) {
             (1.., 0) if lacks_marker => Some(Proof::Committed),
             (0, 1..) if lacks_marker => Some(Proof::Aborted),
@@ -189,6 +196,12 @@ mod tests {
     #[test]
     fn transactions_of_one_epoch_that_disagree_prove_nothing() {
         assert_eq!(proof("empty:0 open:0:0 abort:0:0 aborted:0 open:0:0 commit:0:0 committed:0", 0, Some(0)), None);
+    }
+
+    #[test]
+    fn the_abort_that_ended_an_epoch_is_proven_if_every_commit_before_it_has_its_marker() {
+        let records = "empty:0 open:0:0 commit:0:0 committed:0 open:0:0 abort:1:0 aborted:1 empty:2 empty:3";
+        assert_eq!([Some(1), Some(0), None].map(|count| proof(records, 0, count)), [Some(Proof::Aborted), None, None]);
     }
 
     #[test]
