@@ -150,6 +150,10 @@ async fn without_the_right_to_write_a_commit_marker_the_write_is_refused(outage:
     outage.around(&stage, "CompleteCommit", async || prepared.commit().await).await.unwrap();
     is_held(producer.wait_for_markers().await);
     is_held(stage.begin(&producer, &["refused"]).await.commit().await);
+    let txn = stage.begin(&producer, &["refused"]).await;
+    is_held(txn.flush().await);
+    is_held(txn.enqueue(&stage.topic, Record::new("after the refusal").partition(1)).await);
+    txn.abort().await.unwrap();
 
     // A principal that has the right commits the token again, and the partition takes writes.
     assert!(stage.resume(&token).commit().await.unwrap().held_partitions().is_empty());

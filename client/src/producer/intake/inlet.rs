@@ -225,6 +225,10 @@ struct Doomed;
 
 /// The error of a record whose transaction has already failed.
 pub(in crate::producer) fn doomed(failure: &Error) -> Error {
+    // News of a lost marker, or of an earlier commit's lost records, is no record's own failure. It keeps its evidence.
+    if failure.class() == ErrorClass::Fatal && matches!(failure.kind(), ErrorKind::Refused | ErrorKind::Lost) {
+        return failure.clone();
+    }
     Error::new(ErrorKind::Transaction, Doomed).classed(failure.class()).because(failure.clone())
 }
 
