@@ -103,6 +103,10 @@ impl<'a> MarkerCheck<'a> {
             let mut failure = None;
             for (place, sighting) in self.look(&mut pending).await {
                 let Some(write) = pending.get(&place) else { continue };
+                // A look that the deadline cuts short says less than the one before it.
+                if sighting.is_err() && self.deadline.has_passed() && checked.held.contains_key(&place) {
+                    continue;
+                }
                 let sighting = match sighting {
                     Ok(Sighting::Suspected) => Ok(suspicion.weigh(self.coordinator, &place, write).await),
                     sighting => sighting,
