@@ -81,7 +81,9 @@ impl Admin {
     /// A topic that exists already is an error with the code `TOPIC_ALREADY_EXISTS`. If a reply is lost and the retry
     /// finds the topic, it counts as this call's own, provided that it was missing before and has the partitions and
     /// replicas asked for. If it was missing and the first answer finds it, the class is `OutcomeUnknown`: a rival may have
-    /// been first, or the broker may have forwarded the request twice. After an error of class `OutcomeUnknown`, or a cancellation, the topic may exist.
+    /// been first, or the broker may have forwarded the request twice.
+    ///
+    /// After an error of class `OutcomeUnknown`, or a cancellation, the topic may exist.
     pub async fn create_topic(&self, topic: NewTopic) -> Result<()> {
         self.create(&topic).await.map_err(|error| error.during(format!("create topic {:?}", topic.name)))
     }
