@@ -112,12 +112,24 @@ pub(crate) async fn end(
             {
                 claim = Claim::Suggests(Decision::Commit);
             }
+            if claim == Claim::Decided(Decision::Commit) && may_have_ended_another(coordinator, token, until).await {
+                claim = Claim::Suggests(Decision::Commit);
+            }
             let progress = before.filter(|_| is_over).map_or(Progress::Unknown, |status| progress(status, writer));
             let facts = Facts { claim, progress, was_open: open.is_some() };
             Some(prove(coordinator, token, facts, wait, deadline.capped(log_time)).await)
         }
     };
     Ended { history, answer: Some(answer.result), bumped: needs_bump, resolution }
+}
+
+/// Whether the EndTxn that was just accepted may have been for a transaction that a late request had opened.
+async fn may_have_ended_another(coordinator: &TxnCoordinator, token: &Token, deadline: Deadline) -> bool {
+    if token.0.reopenable.is_none() {
+        return false;
+    }
+    let Ok(status) = coordinator.describe_confirmed(deadline).await else { return true };
+    token.is_succeeded_in(&status) != Some(false)
 }
 
 /// What the logs show of a v1 transaction, if the one that is `open` at its epoch is another and must not be committed.
@@ -130,6 +142,10 @@ async fn find_reopened(
     open: &TransactionStatus,
     deadline: Deadline,
 ) -> Option<Resolution> {
+    if token.is_succeeded_in(open) == Some(true) {
+        return Some(prove(coordinator, token, Facts::of(Claim::Nothing), Wait::No, deadline).await);
+    }
+    // Not every token has the start time. A partition that the coordinator does not list is a sign as well.
     let client = &coordinator.client;
     let mut unlisted = Vec::new();
     for written in token.partitions().chunk_by(|a, b| a.topic == b.topic) {
@@ -218,7 +234,11 @@ async fn facts_of(coordinator: &TxnCoordinator, token: &Token, status: &Transact
         Protocol::V1 => Protocol::V1,
         Protocol::V2 => coordinator.protocol(LEVEL_MAX_AGE, until).await.unwrap_or(Protocol::V1),
     };
-    let claim = Subject::of(token).claim(status, cluster);
+    let claim = match (Subject::of(token).claim(status, cluster), token.is_succeeded_in(status)) {
+        (_, Some(true)) => Claim::Nothing,
+        (Claim::Decided(decision), None) => Claim::Suggests(decision),
+        (claim, _) => claim,
+    };
     Facts { claim, progress: progress(status, token.0.identity), was_open: claim == Claim::Open }
 }
 

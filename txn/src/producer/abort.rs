@@ -32,7 +32,7 @@ impl Driver {
                 self.epoch.left_open |= report.touched || self.gate.additions() > 0;
                 // Under v2 the abort's markers carry the next epoch anyway.
                 self.epoch.has_stray |= report.gave_up && report.unanswered && self.epoch.protocol == Protocol::V1;
-                self.token(&report, begun_at, false)
+                self.token(&report, begun_at, false, None)
             }
             State::Unresolved(stored) => {
                 self.epoch.left_open = true;

@@ -15,7 +15,7 @@ use super::driver::{Driver, State, Stored};
 use super::gate::reports_a_loss;
 use crate::coordinator::TransactionStatus;
 use crate::outcome::{Claim, Facts, Wait, find_loss, prove};
-use crate::token::Contents;
+use crate::token::{Contents, Reopenable};
 use crate::{Finding, Protocol, Resolution, Token, TokenPartition};
 
 /// A transaction whose records were all stored within its commit, and sent within this time, is not checked for losses.
@@ -100,7 +100,8 @@ impl Driver {
         let has_offsets = !offsets.is_empty();
         let (unanswered, offsets_at_risk) = self.store_offsets(offsets, groups, deadline).await?;
         report.unanswered |= unanswered;
-        let token = self.token(&report, begun_at, has_offsets);
+        let start_time_ms = if self.may_be_reopened(&report) { self.start_time_ms(deadline).await } else { None };
+        let token = self.token(&report, begun_at, has_offsets, start_time_ms);
         let stored_by = Arc::new(self.gate.ledger().stored_by(&report));
         let mut stored = Stored { token, stored_by, unanswered: report.unanswered, maybe_over: false, offsets_at_risk };
         if stored.token.is_empty() {
@@ -172,7 +173,17 @@ impl Driver {
         Err(Error::new(ErrorKind::Transaction, Ended::InPart))
     }
 
-    pub(super) fn token(&self, report: &Report, begun_at: i64, has_offsets: bool) -> Token {
+    fn may_be_reopened(&self, report: &Report) -> bool {
+        self.epoch.protocol == Protocol::V1 && report.unanswered
+    }
+
+    /// When the open transaction began, by the coordinator's clock. A deposed one may name an earlier transaction's.
+    async fn start_time_ms(&self, deadline: Deadline) -> Option<i64> {
+        let status = self.coordinator.describe_confirmed(deadline.halved()).await.ok()?;
+        status.start_time_ms().filter(|_| status.is_ongoing_at(self.epoch.identity))
+    }
+
+    pub(super) fn token(&self, report: &Report, begun_at: i64, has_offsets: bool, start_time_ms: Option<i64>) -> Token {
         let partitions = report.written.iter().map(|((topic, partition), written)| TokenPartition {
             topic: topic.clone(),
             topic_id: written.topic_id,
@@ -189,6 +200,7 @@ impl Driver {
             prepared_at: self.coordinator.client.runtime().timestamp().max(0) as u64,
             timeout_ms: millis(self.transaction_timeout) as u32,
             has_offsets,
+            reopenable: self.may_be_reopened(report).then_some(Reopenable { start_time_ms }),
             partitions: partitions.collect(),
         }))
     }

@@ -18,7 +18,7 @@ pub(crate) struct Format {
     /// What people call it.
     pub(crate) name: &'static str,
     pub(crate) magic: [u8; 3],
-    /// The version that is written, and the newest that is read.
+    /// The version that `seal` writes, and the newest that `open` reads.
     pub(crate) version: u8,
     /// The start of the text form. It keeps the text from being taken for a flag, and makes it easy to find in a log.
     pub(crate) prefix: &'static str,

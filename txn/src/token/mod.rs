@@ -14,6 +14,7 @@ use fencepost_client::{Error, Result, Topic};
 use fencepost_protocol::Uuid;
 
 use self::binary::FORMAT;
+use crate::coordinator::TransactionStatus;
 use crate::stored::{self, serde_as_text};
 use crate::{Protocol, Resolution};
 
@@ -36,7 +37,18 @@ pub(crate) struct Contents {
     pub(crate) prepared_at: u64,
     pub(crate) timeout_ms: u32,
     pub(crate) has_offsets: bool,
+    pub(crate) reopenable: Option<Reopenable>,
     pub(crate) partitions: Vec<TokenPartition>,
+}
+
+/// Marks a v1 transaction one of whose requests went unanswered.
+///
+/// If that request arrives after the transaction has ended, it opens another at the same epoch. The coordinator then
+/// speaks of that one, and only its start time tells the two apart.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Reopenable {
+    /// When the token's transaction began by the coordinator's clock, if the coordinator could say.
+    pub(crate) start_time_ms: Option<i64>,
 }
 
 /// What a transaction wrote to one partition.
@@ -60,7 +72,7 @@ impl Token {
 
     /// The byte form.
     pub fn to_bytes(&self) -> Vec<u8> {
-        FORMAT.seal(|out| binary::write(&self.0, out))
+        binary::oldest_format_for(&self.0).seal(|out| binary::write(&self.0, out))
     }
 
     /// The token of the transaction that this error failed to end, with which to [`resume`](crate::resume) it.
@@ -126,6 +138,16 @@ impl Token {
     /// Whether it has neither records nor offsets. No broker knows of such a transaction, and ending it sends nothing.
     pub fn is_empty(&self) -> bool {
         self.partitions().is_empty() && !self.has_offsets()
+    }
+
+    /// Whether the coordinator's `status` is of a transaction that began after this one, if that can be told.
+    ///
+    /// Only a late request opens a token's epoch again, so the answer is no for a token without one.
+    pub(crate) fn is_succeeded_in(&self, status: &TransactionStatus) -> Option<bool> {
+        match self.0.reopenable {
+            Some(reopenable) => Some(reopenable.start_time_ms? != status.start_time_ms()?),
+            None => Some(false),
+        }
     }
 }
 
@@ -209,6 +231,7 @@ mod tests {
             prepared_at: 1_798_000_001_234,
             timeout_ms: 900_000,
             has_offsets: true,
+            reopenable: None,
             partitions: vec![
                 partition("ledger", 0, 0, None, 3),
                 partition("orders", 7, 2, Some((10, 19)), 8),
@@ -227,6 +250,15 @@ mod tests {
     }
 
     #[test]
+    fn the_stored_token_of_format_2_still_opens() {
+        let text = include_str!("../../../testdata/tokens/format-2.txt");
+        let reopenable = Some(Reopenable { start_time_ms: Some(1_798_000_000_456) });
+        let token = Token(Arc::new(Contents { protocol: Protocol::V1, reopenable, ..Contents::clone(&sample().0) }));
+        assert_eq!(text.parse::<Token>().unwrap(), token);
+        assert_eq!(token.to_string(), text.trim());
+    }
+
+    #[test]
     fn every_cut_and_every_changed_character_is_refused() {
         let text = sample().to_string();
         assert!(text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_".contains(&byte)));
@@ -242,9 +274,9 @@ mod tests {
     #[test]
     fn a_newer_format_is_told_from_damage() {
         let mut bytes = sample().to_bytes();
-        bytes[3] = 2;
+        bytes[3] = 3;
         assert!(Token::from_bytes(&bytes).unwrap_err().to_string().contains("is damaged"));
-        assert!(Token::from_bytes(&with_checksum(bytes)).unwrap_err().to_string().contains("format 2, which is newer"));
+        assert!(Token::from_bytes(&with_checksum(bytes)).unwrap_err().to_string().contains("format 3, which is newer"));
     }
 
     fn with_checksum(mut bytes: Vec<u8>) -> Vec<u8> {

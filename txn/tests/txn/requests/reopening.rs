@@ -2,31 +2,56 @@
 
 use std::time::Duration;
 
-use fencepost_client::{Offsets, Outcome, Record};
+use fencepost_client::{Client, Offsets, Outcome, Record};
 use fencepost_mock::{ApiKey, Broker, Fault};
 use fencepost_protocol::ErrorCode;
-use fencepost_txn::{TransactionalProducer, resume};
+use fencepost_txn::{Prepared, Token, TransactionalProducer, resume};
 
 use super::connect;
 
 const LATE: Duration = Duration::from_secs(20);
+const LATE_REQUESTS: [ApiKey; 2] = [ApiKey::ADD_PARTITIONS_TO_TXN, ApiKey::ADD_OFFSETS_TO_TXN];
+
+async fn prepare_with_a_late_request(
+    broker: &Broker,
+    client: &Client,
+    late: ApiKey,
+) -> (TransactionalProducer, Prepared) {
+    let builder = TransactionalProducer::builder(client, "billing").transaction_timeout(LATE * 10);
+    let producer = builder.init().await.unwrap();
+    broker.on(late).times(1).inject(Fault::StrandRequest(LATE));
+    let mut offsets = Offsets::new();
+    offsets.insert("orders", 0, 7);
+    let txn = producer.begin().await.unwrap();
+    txn.enqueue("orders", Record::new("a")).await.unwrap();
+    txn.send_offsets("readers", &offsets);
+    let prepared = txn.prepare().await.unwrap();
+    (producer, prepared)
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_token_with_a_late_request_commits_without_the_right_to_read() {
+    for late in LATE_REQUESTS {
+        let broker = Broker::builder().topic("orders", 1).transaction_version(1).in_memory().unwrap();
+        let client = connect(&broker).await;
+        let (_producer, prepared) = prepare_with_a_late_request(&broker, &client, late).await;
+        let token: Token = prepared.token().to_string().parse().unwrap();
+
+        tokio::time::sleep(LATE * 2).await;
+        broker.on(ApiKey::FETCH).always().inject(Fault::Refuse(ErrorCode::TOPIC_AUTHORIZATION_FAILED));
+        for _ in 0..2 {
+            assert_eq!(resume(&client, &token).commit().await.unwrap().outcome(), Outcome::Committed, "{late:?}");
+        }
+        assert_eq!(broker.committed("orders").unwrap().len(), 1);
+    }
+}
 
 #[tokio::test(start_paused = true)]
 async fn an_aborted_token_is_not_called_committed_without_the_right_to_read() {
-    for (late, by_writer) in
-        [(ApiKey::ADD_PARTITIONS_TO_TXN, true), (ApiKey::ADD_OFFSETS_TO_TXN, true), (ApiKey::ADD_OFFSETS_TO_TXN, false)]
-    {
+    for (late, by_writer) in LATE_REQUESTS.into_iter().flat_map(|late| [(late, true), (late, false)]) {
         let broker = Broker::builder().topic("orders", 1).transaction_version(1).in_memory().unwrap();
         let client = connect(&broker).await;
-        let builder = TransactionalProducer::builder(&client, "billing").transaction_timeout(LATE * 10);
-        let producer = builder.init().await.unwrap();
-        broker.on(late).times(1).inject(Fault::StrandRequest(LATE));
-        let mut offsets = Offsets::new();
-        offsets.insert("orders", 0, 7);
-        let txn = producer.begin().await.unwrap();
-        txn.enqueue("orders", Record::new("a")).await.unwrap();
-        txn.send_offsets("readers", &offsets);
-        let prepared = txn.prepare().await.unwrap();
+        let (producer, prepared) = prepare_with_a_late_request(&broker, &client, late).await;
         let token = prepared.token().clone();
         if by_writer {
             prepared.abort().await.unwrap();
