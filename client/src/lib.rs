@@ -68,8 +68,8 @@ pub mod seam {
     /// Reading a partition's raw log.
     pub mod log {
         pub use crate::log::{
-            Fate, LeaderCheck, Limit, Log, Probe, Proof, Reader, RecordDecoder, TransactionHistory, damaged,
-            read_transaction_log,
+            Fate, LeaderCheck, Limit, Log, MarkerCount, Probe, Proof, Reader, RecordDecoder, TransactionHistory,
+            damaged, read_transaction_log,
         };
     }
 

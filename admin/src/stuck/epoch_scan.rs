@@ -1,5 +1,6 @@
 //! What a stretch of one partition's log shows of one producer epoch. No I/O.
 
+use fencepost_client::seam::log::MarkerCount;
 use fencepost_protocol::records::RawBatch;
 
 use super::LoggedMarker;
@@ -17,7 +18,7 @@ pub(super) struct EpochScan {
     /// The producer's last few markers, oldest first.
     pub(super) markers: Vec<LoggedMarker>,
     /// How many markers carry the epoch, if the stretch begins before the epoch and nothing has been removed since.
-    pub(super) marker_count: Option<u64>,
+    pub(super) marker_count: Option<MarkerCount>,
     /// Whether a commit marker of the epoch ends records of the one before. Only protocol v2 commits that way, and its
     /// answer is what gave the writer the epoch.
     pub(super) began_under_v2: bool,
@@ -35,7 +36,7 @@ impl EpochScan {
             next_offset: from,
             open_epoch: None,
             markers: Vec::new(),
-            marker_count: (from == 0).then_some(0),
+            marker_count: (from == 0).then(MarkerCount::default),
             began_under_v2: false,
             ended_under_v1: false,
             final_marker: None,
@@ -53,7 +54,7 @@ impl EpochScan {
             return;
         }
         if batch.producer_epoch() < self.epoch {
-            self.marker_count = Some(0);
+            self.marker_count = Some(MarkerCount::default());
         }
         match LoggedMarker::of(batch) {
             Some(marker) => self.push_marker(marker),
@@ -63,14 +64,18 @@ impl EpochScan {
 
     fn push_marker(&mut self, marker: LoggedMarker) {
         let relative = |epoch: i16| i32::from(epoch) - i32::from(self.epoch);
-        match (self.open_epoch.take().map(relative), relative(marker.producer_epoch)) {
+        let open_epoch = self.open_epoch.take();
+        match (open_epoch.map(relative), relative(marker.producer_epoch)) {
             (Some(-1), 0) => self.began_under_v2 |= marker.is_commit,
             (Some(0), 0) => self.ended_under_v1 = true,
             (Some(0), 1) => self.final_marker = Some(marker),
             _ => {}
         }
-        if marker.producer_epoch == self.epoch {
-            self.marker_count = self.marker_count.map(|count| count + 1);
+        if marker.producer_epoch == self.epoch
+            && let Some(count) = &mut self.marker_count
+        {
+            count.all += 1;
+            count.after_records += u64::from(open_epoch == Some(self.epoch));
         }
         if self.markers.len() == MARKERS_KEPT {
             self.markers.remove(0);

@@ -23,7 +23,7 @@ pub use decoder::{RecordDecoder, damaged};
 pub use leader_check::LeaderCheck;
 pub use probe::{Fate, Probe};
 pub use reader::Reader;
-pub use transaction_history::{Proof, TransactionHistory};
+pub use transaction_history::{MarkerCount, Proof, TransactionHistory};
 pub use transaction_log::read_transaction_log;
 
 use crate::client::Client;

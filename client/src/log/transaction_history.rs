@@ -45,6 +45,15 @@ struct Tally {
     bumped: Option<Proof>,
 }
 
+/// How many markers of one producer epoch a partition has.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct MarkerCount {
+    /// A coordinator sends a marker again after a disconnect, and the partition stores both, so this can be too high.
+    pub all: u64,
+    /// Those that end records. A transaction can list a partition and write nothing, so this can be too low.
+    pub after_records: u64,
+}
+
 impl TransactionHistory {
     /// Keeps track of these epochs in these partitions.
     pub fn new(producer_id: i64, wanted: impl IntoIterator<Item = (i16, Partition)>) -> Self {
@@ -111,9 +120,9 @@ impl TransactionHistory {
         self.tallies.keys().all(|(epoch, _)| self.covers(*epoch))
     }
 
-    /// What is proven of open records that all have this epoch. `markers` is how many markers of the epoch the partition
-    /// has, if they could all be counted.
-    pub fn proof(&self, epoch: i16, partition: &Partition, markers: Option<u64>) -> Option<Proof> {
+    /// What is proven of open records that all have this epoch. `markers` are the partition's markers of the epoch, if
+    /// they could all be counted.
+    pub fn proof(&self, epoch: i16, partition: &Partition, markers: Option<MarkerCount>) -> Option<Proof> {
         if !self.covers(epoch) {
             return None;
         }
@@ -128,9 +137,9 @@ impl TransactionHistory {
         // If every transaction got its marker, the records are a write that belongs to none of them. A marker with a
         // higher epoch has not come, or the partition would show that epoch.
         let transactions = tally.commits + tally.aborts;
-        let lacks_marker = tally.bumped.is_some() || markers.is_some_and(|count| count < transactions);
+        let lacks_marker = tally.bumped.is_some() || markers.is_some_and(|count| count.all < transactions);
         // If each of the others has its marker, the records are those of the transaction that ended the epoch.
-        if tally.bumped.is_some() && markers == Some(transactions - 1) {
+        if tally.bumped.is_some() && markers.is_some_and(|count| count.after_records == transactions - 1) {
             return tally.bumped;
         }
         // Otherwise nothing tells which of a v1 epoch's transactions wrote the records, so all must agree.
@@ -163,6 +172,10 @@ mod tests {
 
     /// The proof for partition 0. Each word is a record: its status, its epoch, and the partitions that it lists.
     fn proof(records: &str, epoch: i16, markers: Option<u64>) -> Option<Proof> {
+        proof_with(records, epoch, markers.map(|all| MarkerCount { all, after_records: all }))
+    }
+
+    fn proof_with(records: &str, epoch: i16, markers: Option<MarkerCount>) -> Option<Proof> {
         let partition = ("orders".to_owned(), 0);
         let mut history = TransactionHistory::new(7, [(epoch, partition.clone())]);
         for word in records.split(' ') {
@@ -202,6 +215,13 @@ mod tests {
     fn the_abort_that_ended_an_epoch_is_proven_if_every_commit_before_it_has_its_marker() {
         let records = "empty:0 open:0:0 commit:0:0 committed:0 open:0:0 abort:1:0 aborted:1 empty:2 empty:3";
         assert_eq!([Some(1), Some(0), None].map(|count| proof(records, 0, count)), [Some(Proof::Aborted), None, None]);
+    }
+
+    #[test]
+    fn a_marker_that_was_stored_twice_does_not_stand_in_for_a_lost_one() {
+        let commit = "open:0:0 commit:0:0 committed:0";
+        let records = format!("empty:0 {commit} {commit} open:0:0 abort:1:0 aborted:1");
+        assert_eq!(proof_with(&records, 0, Some(MarkerCount { all: 2, after_records: 1 })), None);
     }
 
     #[test]

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use fencepost_client::seam::Identity;
 use fencepost_client::seam::request::{Deadline, existing_topic};
-use fencepost_client::{Error, Outcome, Result};
+use fencepost_client::{Error, ErrorKind, Outcome, Result};
 use tokio::time::Instant;
 
 use super::end_txn::Step;
@@ -150,10 +150,12 @@ async fn find_reopened(
     let mut unlisted = Vec::new();
     for written in token.partitions().chunk_by(|a, b| a.topic == b.topic) {
         let topic = written[0].topic();
+        if written.iter().all(|written| open.lists(topic, written.partition())) {
+            continue;
+        }
         // The coordinator also leaves out a topic that the principal may not describe.
-        if written.iter().any(|written| !open.lists(topic, written.partition()))
-            && deadline.within(client, existing_topic(client, topic)).await.is_ok()
-        {
+        let found = deadline.within(client, existing_topic(client, topic)).await;
+        if !found.is_err_and(|error| matches!(error.kind(), ErrorKind::Denied | ErrorKind::UnknownTopic)) {
             unlisted.push(topic);
         }
     }

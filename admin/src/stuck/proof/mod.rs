@@ -8,7 +8,7 @@ mod siblings;
 
 use std::collections::BTreeMap;
 
-use fencepost_client::seam::log::{TransactionHistory, read_transaction_log};
+use fencepost_client::seam::log::{MarkerCount, TransactionHistory, read_transaction_log};
 use fencepost_client::seam::request::FanOut;
 use fencepost_client::seam::side_by_side;
 
@@ -67,9 +67,9 @@ async fn prove_by_state_log<'c>(fan_out: &FanOut<'_>, candidates: Vec<&'c mut Ca
 }
 
 /// How many markers of the records' epoch the partition has, if that is known.
-fn marker_count(candidate: &Candidate) -> Option<u64> {
+fn marker_count(candidate: &Candidate) -> Option<MarkerCount> {
     let scan = candidate.before_start.as_ref()?;
     // A partition shows a coordinator epoch for a producer from its first marker on.
     let never_had_one = scan.markers.is_empty() && candidate.blocker.producer.coordinator_epoch().is_none();
-    scan.marker_count.or(never_had_one.then_some(0))
+    scan.marker_count.or(never_had_one.then(MarkerCount::default))
 }
