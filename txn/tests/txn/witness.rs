@@ -3,7 +3,9 @@
 use fencepost_client::{ErrorClass, Outcome, Record, Result};
 use fencepost_harness::java::{Isolation, NewRecord};
 use fencepost_harness::{Wire, eventually, on_every_broker};
+use fencepost_protocol::ErrorCode;
 use fencepost_protocol::messages::add_partitions_to_txn::AddPartitionsToTxnRequest;
+use fencepost_protocol::messages::fetch::FetchRequest;
 use fencepost_protocol::messages::write_txn_markers::{
     WritableTxnMarker, WritableTxnMarkerTopic, WriteTxnMarkersRequest,
 };
@@ -107,6 +109,12 @@ on_every_broker! {
         assert!(reopened.results_by_topic_v3_and_below[0].results_by_partition[0].partition_error.is_ok());
         fails(stage.resume(&token).commit().await, ErrorClass::Abortable, Some(Outcome::Aborted));
         fails(prepared.commit().await, ErrorClass::Abortable, Some(Outcome::Aborted));
+
+        // Without the right to read, the reopened transaction still does not pass for the token's.
+        stage.proxy.on::<FetchRequest>().rewrite_reply(|response| {
+            response.responses[0].partitions[0].error = ErrorCode::TOPIC_AUTHORIZATION_FAILED;
+        });
+        fails(stage.resume(&token).commit().await, ErrorClass::OutcomeUnknown, Some(Outcome::Unknown));
         assert_eq!(stage.committed().await, NOTHING);
     }
 }
