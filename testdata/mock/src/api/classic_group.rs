@@ -59,9 +59,11 @@ impl Hold for SyncGroupRequest {
 
     fn begin(self, cluster: &mut Cluster, call: &Call) -> Self::Held {
         let (reply, now) = (Reply::default(), cluster.now);
+        let is_deposed = cluster.is_stale;
+        let sync = |group: &mut ClassicGroup| group.sync(&self, &reply, is_deposed, now);
         if call.version >= 5 && (self.protocol_type.is_none() || self.protocol_name.is_none()) {
             reply.get_or_init(|| refused_sync(ErrorCode::INCONSISTENT_GROUP_PROTOCOL));
-        } else if let Err(code) = in_group(cluster, call, &self.group_id, |group| group.sync(&self, &reply, now)) {
+        } else if let Err(code) = in_group(cluster, call, &self.group_id, sync) {
             reply.get_or_init(|| refused_sync(code));
         }
         reply

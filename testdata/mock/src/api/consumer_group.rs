@@ -4,7 +4,7 @@ use fencepost_protocol::ErrorCode;
 use fencepost_protocol::messages::consumer_group_heartbeat::*;
 
 use super::{Call, Serve};
-use crate::cluster::{Budget, Cluster, Refusal};
+use crate::cluster::{Budget, Cluster, GROUP_WRITE_TIMEOUT, Refusal};
 use crate::groups::{ASSIGNORS, AWAY, JOINING, Scene};
 
 impl Serve for ConsumerGroupHeartbeatRequest {
@@ -34,6 +34,15 @@ fn heartbeat(
     }
     let id = if request.member_id.is_empty() { cluster.new_member_id() } else { request.member_id.clone() };
     let (session_timeout, now) = (cluster.settings.group_session_timeout, cluster.now);
+    // A deposed coordinator moves no partition: Kafka replicates a new epoch, an assignment or a leave before it answers.
+    if cluster.is_stale {
+        let needs_write = cluster.with_members(&request.group_id, |members, topics| {
+            Some(members.consumer()?.needs_write(&id, request, &Scene { topics, session_timeout, now }))
+        });
+        if needs_write == Some(true) {
+            cluster.check_replicated(GROUP_WRITE_TIMEOUT)?;
+        }
+    }
     let response = cluster.with_members(&request.group_id, |members, topics| {
         let group = if joins { members.make_consumer() } else { members.consumer() }?;
         Some(group.heartbeat(&id, request, &Scene { topics, session_timeout, now }))

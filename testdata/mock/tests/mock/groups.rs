@@ -45,6 +45,34 @@ async fn new_coordinator_knows_the_last_stable_generation_and_no_held_join() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn deposed_coordinator_answers_only_the_heartbeats_that_change_nothing() {
+    let broker = start(Broker::builder().nodes(2));
+    broker.move_group_coordinator("g", 1).unwrap();
+    let mut line = Line::to(&broker, 1);
+    let beat =
+        |id: &str, epoch: i32| ConsumerGroupHeartbeatRequest::default().group_id("g").member_id(id).member_epoch(epoch);
+    let behind = line.call(1, &enter("a")).await.member_epoch;
+    let current = line.call(1, &enter("b")).await.member_epoch;
+    broker.depose_node(1).unwrap();
+
+    assert_eq!(line.call(1, &beat("b", current)).await.error, ErrorCode::NONE);
+    assert_eq!(line.call(1, &beat("a", behind)).await.error, ErrorCode::COORDINATOR_NOT_AVAILABLE);
+    assert_eq!(line.call(1, &beat("a", -1)).await.error, ErrorCode::COORDINATOR_NOT_AVAILABLE);
+}
+
+#[tokio::test(start_paused = true)]
+async fn deposed_coordinator_completes_no_rebalance() {
+    let broker = start(Broker::builder().nodes(2));
+    broker.move_group_coordinator("g", 1).unwrap();
+    let mut line = Line::to(&broker, 1);
+    let id = line.call(0, &join()).await.member_id;
+    broker.depose_node(1).unwrap();
+
+    let sync = SyncGroupRequest::default().group_id("g").member_id(&id).generation_id(1);
+    assert_eq!(line.call(0, &sync).await.error, ErrorCode::COORDINATOR_NOT_AVAILABLE);
+}
+
+#[tokio::test(start_paused = true)]
 async fn silent_member_holds_its_partition_and_its_protocol_for_the_session_timeout() {
     let (interval, session) = (Duration::from_millis(70), Duration::from_secs(2));
     let broker = start(Broker::builder().group_heartbeat_interval(interval).group_session_timeout(session));

@@ -8,11 +8,13 @@ use crate::cluster::Millis;
 use crate::groups::Claim;
 
 impl ClassicGroup {
-    /// Answers in `reply`, now or when the leader has synced.
+    /// Answers in `reply`, now or when the leader has synced. Kafka hands out an assignment only once it is replicated,
+    /// which it never is at a deposed coordinator.
     pub(crate) fn sync(
         &mut self,
         request: &SyncGroupRequest,
         reply: &Reply<SyncGroupResponse>,
+        is_deposed: bool,
         now: Millis,
     ) -> Result<(), ErrorCode> {
         let (generation, instance_id) = (request.generation_id, request.group_instance_id.as_deref());
@@ -24,6 +26,8 @@ impl ClassicGroup {
             return Err(ErrorCode::INCONSISTENT_GROUP_PROTOCOL);
         } else if state == State::Preparing {
             return Err(ErrorCode::REBALANCE_IN_PROGRESS);
+        } else if state == State::Completing && is_deposed {
+            return Err(ErrorCode::COORDINATOR_NOT_AVAILABLE);
         }
         member.answer_sync(refused_sync(ErrorCode::REBALANCE_IN_PROGRESS));
         (member.syncing, member.synced) = (Some(reply.clone()), true);

@@ -8,7 +8,7 @@ use fencepost_protocol::messages::consumer_group_heartbeat::ConsumerGroupHeartbe
 use super::{AWAY, JOINING, PartitionId, Scene};
 use crate::cluster::{Budget, Millis};
 
-#[derive(Clone, Default)]
+#[derive(Clone, Default, PartialEq, Eq)]
 pub(super) struct Member {
     pub(super) instance_id: Option<String>,
     pub(super) topics: BTreeSet<String>,

@@ -26,7 +26,7 @@ type PartitionId = (Uuid, i32);
 /// The id and the number of partitions of each topic that somebody subscribes to.
 type Shapes = BTreeMap<String, (Uuid, i32)>;
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq, Eq)]
 pub(crate) struct ConsumerGroup {
     epoch: i32,
     /// Kafka works out an epoch's targets at the first heartbeat in it.
@@ -82,6 +82,15 @@ impl ConsumerGroup {
         let is_full = request.rebalance_timeout_ms != -1 && request.subscribed_topic_names.is_some() && owned.is_some();
         let assignment = (moved || is_full).then(|| by_topic(member.assigned.keys()));
         Ok(response.member_epoch(member.epoch).assignment(assignment))
+    }
+
+    /// Whether a heartbeat would change more than the timers, so that Kafka answers it only after a write to its log.
+    pub(crate) fn needs_write(&self, id: &str, request: &ConsumerGroupHeartbeatRequest, scene: &Scene<'_>) -> bool {
+        let (mut before, mut after) = (self.clone(), self.clone());
+        let is_accepted = after.heartbeat(id, request, scene).is_ok();
+        before.reload(scene.now);
+        after.reload(scene.now);
+        is_accepted && before != after
     }
 
     /// An older epoch will do for partitions that the member has held ever since.
