@@ -238,6 +238,14 @@ impl Checked {
                 self.lost_aborts.push(place.clone());
                 error
             }
+            // A leader that moves or hangs up fails a repair in passing, so this is a timeout. Once the gate has made
+            // the error `Abortable`, only its kind tells a pipeline that another transaction may succeed.
+            Err(error)
+                if error.class() == ErrorClass::Retriable
+                    && !matches!(error.kind(), ErrorKind::Timeout | ErrorKind::Refused) =>
+            {
+                Error::from(Obstacle::Unseen { place: place.name() }).because(error)
+            }
             Err(error) => error,
         };
         self.held.insert(place.clone(), (HeldPartition::new(&place, open), error));

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use fencepost_client::{Client, ErrorClass, Outcome, Record};
+use fencepost_client::{Client, ErrorClass, ErrorKind, Outcome, Record};
 use fencepost_harness::{Cluster, Flavor};
-use fencepost_mock::{ApiKey, Broker, Fault};
+use fencepost_mock::{ApiKey, Broker, ErrorCode, Fault};
 use fencepost_protocol::messages::describe_transactions::DescribeTransactionsRequest;
 use fencepost_protocol::messages::end_txn::EndTxnRequest;
 use fencepost_protocol::messages::produce::ProduceRequest;
@@ -69,4 +69,27 @@ on_all_brokers_at_once! {
         assert_eq!(txn.commit_within(SHORT).await.unwrap_err().class(), ErrorClass::Abortable);
         assert_eq!(stage.committed().await, NOTHING);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_repair_that_fails_in_passing_until_the_deadline_is_a_timeout() {
+    let broker = Broker::builder().topic("orders", 1).marker_delay(Duration::from_millis(100)).in_memory().unwrap();
+    let client = Client::builder(broker.bootstrap()).dialer(broker.dialer()).connect().await.unwrap();
+    let producer = TransactionalProducer::builder(&client, "billing").init().await.unwrap();
+    let txn = producer.begin().await.unwrap();
+    txn.enqueue("orders", Record::new("a")).await.unwrap();
+    txn.commit().await.unwrap();
+    broker.remove_leader("orders", 0).unwrap();
+    tokio::time::sleep(Duration::from_secs(1)).await;
+    assert_eq!(broker.skipped_markers().len(), 1);
+    broker.move_leader("orders", 0, 1).unwrap();
+
+    let refusal = ErrorCode::NOT_LEADER_OR_FOLLOWER;
+    broker.on(ApiKey::WRITE_TXN_MARKERS).always().inject(Fault::Refuse(refusal));
+    let error = producer.wait_for_markers().await.unwrap_err();
+    assert_eq!((error.kind(), error.code()), (ErrorKind::Timeout, Some(refusal)), "{error}");
+
+    broker.clear_faults();
+    producer.wait_for_markers().await.unwrap();
+    assert_eq!(broker.committed_values("orders").unwrap(), ["a"]);
 }
