@@ -47,6 +47,7 @@ impl Sender {
         partition.awaited_round = None;
         if partition.sequencer.in_flight() == 0 {
             partition.leader = leader.node;
+            partition.sequencer.note_leader_epoch(leader.epoch);
         }
         let is_replaced = partition.topic_id.is_some_and(|old| old != leader.topic_id && !old.is_zero());
         let transactional = self.session.transactional_id.is_some();

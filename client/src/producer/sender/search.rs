@@ -19,7 +19,7 @@ use crate::network::Address;
 use crate::producer::delivery::Stored;
 use crate::producer::sequencer::{Found, Search};
 use crate::producer::session::PartitionKey;
-use crate::request::{Deadline, FanOut, ListOffsets, Poller, left_out};
+use crate::request::{Deadline, FanOut, ListOffsets, OffsetForLeaderEpoch, Poller, left_out};
 
 /// Records of this age are old. It is half the default of `producer.id.expiration.ms`, since clocks differ.
 const OLD: Duration = Duration::from_secs(12 * 3600);
@@ -86,7 +86,15 @@ impl Searcher {
             // The broker that was sent a batch may have it above its high watermark, where no read sees it yet.
             let has_moved = Some(self.client.cluster().broker(leader.node)?) != self.sent_to;
             let is_replicated = has_moved || self.may_still_arrive || self.await_replication(deadline).await?;
-            let is_whole = self.read_once(&log, found).await?;
+            let from = self.search.from;
+            let mut is_whole = self.read_once(&log, from, found).await?;
+            // After an unclean election the log goes on from an earlier offset, so a batch can lie before `from`.
+            if is_whole && from > 0 && leader.epoch != self.search.leader_epoch {
+                let epoch_end = self.epoch_end(deadline).await?;
+                if epoch_end < from {
+                    is_whole = self.read_once(&log, epoch_end, found).await?;
+                }
+            }
             if log.current_leader().await? == leader {
                 return Ok(is_whole && is_replicated && !self.may_still_arrive);
             }
@@ -113,11 +121,20 @@ impl Searcher {
         Ok(true)
     }
 
-    /// Tells whether it has seen every offset at which the batches could be.
-    async fn read_once(&self, log: &Log, found: &mut Found) -> Result<bool> {
-        let Search { identity, from, sequences, .. } = &self.search;
-        let mut reader = log.read(*from..i64::MAX, Isolation::ReadUncommitted);
-        let mut expected_offset = *from;
+    /// Where the leaders after the search's epoch began to write (KIP-320), or 0 if the leader cannot tell.
+    async fn epoch_end(&self, deadline: Deadline) -> Result<i64> {
+        let partition = (self.key.0.to_string(), self.key.1);
+        let request = OffsetForLeaderEpoch { epochs: [(partition.clone(), self.search.leader_epoch)].into() };
+        let leader = FanOut::new(&self.client).until(deadline);
+        let end = leader.ask(&request, vec![partition]).await.into_values().next().ok_or_else(left_out)??;
+        Ok(end.map_or(0, |end| end.offset))
+    }
+
+    /// Tells whether it has seen every offset from `from` on at which the batches could be.
+    async fn read_once(&self, log: &Log, from: i64, found: &mut Found) -> Result<bool> {
+        let Search { identity, sequences, .. } = &self.search;
+        let mut reader = log.read(from..i64::MAX, Isolation::ReadUncommitted);
+        let mut expected_offset = from;
         let mut is_whole = true;
         while let Some(batch) = reader.next().await? {
             // Retention and compaction leave gaps, and soon take old records.
@@ -133,6 +150,6 @@ impl Searcher {
                 return Ok(false);
             }
         }
-        Ok(is_whole && expected_offset >= reader.end() && reader.end() >= *from)
+        Ok(is_whole && expected_offset >= reader.end() && reader.end() >= from)
     }
 }

@@ -91,6 +91,14 @@ struct Entry<B> {
     state: State,
     sequence: Option<i32>,
     maybe_applied: bool,
+    /// The leader epoch that was known when it was last sent.
+    leader_epoch: i32,
+}
+
+impl<B> Entry<B> {
+    fn new(batch: B) -> Self {
+        Self { batch, state: State::Waiting, sequence: None, maybe_applied: false, leader_epoch: -1 }
+    }
 }
 
 #[derive(Debug)]
@@ -109,6 +117,10 @@ pub(super) struct Sequencer<B> {
     searching: Searching,
     /// The offset after the last batch that was stored, as far as it is known.
     stored_until: i64,
+    /// The leader epoch in which that batch was sent. A later leader may have a shorter log.
+    stored_in_epoch: i32,
+    /// The partition's leader epoch by the client's metadata, or -1.
+    leader_epoch: i32,
     /// The last batch that was sent has old records, so the broker may forget the producer at any moment.
     is_forgettable: bool,
 }
@@ -126,16 +138,18 @@ impl<B: Sequenced> Sequencer<B> {
             attempts: 0,
             searching: Searching::No,
             stored_until: 0,
+            stored_in_epoch: -1,
+            leader_epoch: -1,
             is_forgettable: false,
         }
     }
 
     pub(super) fn push_back(&mut self, batch: B) {
-        self.queue.push_back(Entry { batch, state: State::Waiting, sequence: None, maybe_applied: false });
+        self.queue.push_back(Entry::new(batch));
     }
 
     pub(super) fn push_front(&mut self, batch: B) {
-        self.queue.push_front(Entry { batch, state: State::Waiting, sequence: None, maybe_applied: false });
+        self.queue.push_front(Entry::new(batch));
     }
 
     pub(super) fn first(&self) -> Option<&B> {
@@ -202,6 +216,7 @@ impl<B: Sequenced> Sequencer<B> {
         self.attempts += 1;
         self.in_flight += 1;
         entry.state = State::InFlight { attempt: self.attempts, first_in_line: index == 0 };
+        entry.leader_epoch = self.leader_epoch;
         let stamp = Stamp {
             producer_id: identity.id,
             producer_epoch: identity.epoch,
@@ -244,6 +259,7 @@ impl<B: Sequenced> Sequencer<B> {
             &State::Stored(stored) => {
                 if let Some(offset) = stored.offset {
                     self.stored_until = offset.saturating_add(first.batch.count().into());
+                    self.stored_in_epoch = first.leader_epoch;
                 }
                 return self.queue.pop_front().map(|entry| Verdict::Stored(entry.batch, stored));
             }

@@ -24,8 +24,10 @@ pub(in crate::producer) struct Search {
     pub(in crate::producer) identity: Identity,
     /// The base sequences of the batches in doubt.
     pub(in crate::producer) sequences: Vec<i32>,
-    /// None of them lies before this offset.
+    /// None of them lies before this offset, unless an election has cut the log since `leader_epoch`.
     pub(in crate::producer) from: i64,
+    /// The leader epoch in which the log reached `from`, or an earlier one.
+    pub(in crate::producer) leader_epoch: i32,
     pub(in crate::producer) deadline: Instant,
     /// The sequencer's count of attempts, which tells this search from a later one.
     attempts: u64,
@@ -63,6 +65,11 @@ impl<B: Sequenced> Sequencer<B> {
         }
     }
 
+    /// Takes the epoch of the leader that the next batches go to.
+    pub(in crate::producer) fn note_leader_epoch(&mut self, epoch: i32) {
+        self.leader_epoch = epoch;
+    }
+
     /// The search to run now, if one is due. Nothing is sent until [`searched`](Self::searched) has its result.
     pub(in crate::producer) fn start_search(&mut self) -> Option<Search> {
         if self.searching != Searching::Due || self.in_flight > 0 {
@@ -74,8 +81,14 @@ impl<B: Sequenced> Sequencer<B> {
             return None;
         };
         let sequences = in_doubt().filter_map(|entry| entry.sequence).collect();
-        let search =
-            Search { identity: self.identity?, sequences, from: self.stored_until, deadline, attempts: self.attempts };
+        let search = Search {
+            identity: self.identity?,
+            sequences,
+            from: self.stored_until,
+            leader_epoch: self.stored_in_epoch,
+            deadline,
+            attempts: self.attempts,
+        };
         self.searching = Searching::Running;
         Some(search)
     }

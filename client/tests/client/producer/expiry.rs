@@ -4,6 +4,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use fencepost_client::{Client, Delivery, ErrorClass, Producer, Record, Topic};
 use fencepost_harness::{Cluster, Flavor, Proxy, Wire, eventually};
+use fencepost_mock::{ApiKey, Broker, Fault};
 use fencepost_protocol::ErrorCode;
 use fencepost_protocol::messages::describe_producers::{DescribeProducersRequest, TopicRequest};
 use fencepost_protocol::messages::fetch::{FetchRequest, FetchResponse};
@@ -109,6 +110,28 @@ async fn a_fresh_batch_is_sent_again_without_a_look_at_the_log() {
     let _lost = scene.proxy.on::<ProduceRequest>().once().drop_reply();
     assert_eq!(offset(scene.send("fresh", Duration::from_secs(3600)).await).await, Some(0));
     assert!(scene.proxy.seen::<FetchRequest>().is_empty());
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_old_batch_is_found_where_an_unclean_election_has_cut_the_log() {
+    let broker = Broker::builder().topic("orders", 1).in_memory().unwrap();
+    let client = Client::builder(broker.bootstrap()).dialer(broker.dialer()).connect().await.unwrap();
+    let producer = Producer::builder(&client).linger(Duration::ZERO).build().await.unwrap();
+    let send = async |value: &str| producer.send("orders", Record::new(value).timestamp(1)).await.unwrap();
+    for value in ["kept", "cut"] {
+        send(value).await.await.unwrap();
+    }
+    broker.elect_unclean("orders", 0, 1, 1).unwrap();
+    broker.expire_producers();
+
+    // The batch takes the offset of the one that was cut, and the broker forgets the producer during the search.
+    broker.on(ApiKey::PRODUCE).inject(Fault::FailAfter(ErrorCode::REQUEST_TIMED_OUT));
+    broker.on(ApiKey::FETCH).inject(Fault::DelayReply(Duration::from_secs(2)));
+    let delivery = send("in doubt").await;
+    tokio::time::sleep(Duration::from_secs(1)).await;
+    broker.expire_producers();
+    assert_eq!(delivery.await.unwrap().offset(), Some(1));
+    assert_eq!(broker.committed_values("orders").unwrap(), ["kept", "in doubt"]);
 }
 
 #[fencepost_harness::test(long)]
