@@ -10,7 +10,7 @@ use tokio::time::Instant;
 use super::end_txn::Step;
 use super::{Claim, Facts, History, Progress, Subject, decide};
 use crate::coordinator::{Decision, LEVEL_MAX_AGE, TransactionStatus, TxnCoordinator};
-use crate::proof::{Patience, examine};
+use crate::proof::{Patience, Survivors, examine};
 use crate::{Evidence, Finding, Protocol, Resolution, Token};
 
 /// How long to wait for markers that may never come, where an answer without them is still true.
@@ -205,13 +205,26 @@ pub(crate) async fn prove(
         let findings = examine(&coordinator.client, token.0.identity, token.partitions(), patience, deadline).await;
         Resolution { is_complete, ..decide(Some(token), facts, findings) }
     };
-    let resolution = read(Patience::OnePass).await;
+    let mut resolution = read(Patience::OnePass).await;
     let awaits_markers = !is_complete && resolution.partitions.iter().any(|found| found.finding() == Finding::Unmarked);
     let is_undecided = matches!(resolution.outcome, Outcome::Unknown | Outcome::Open);
     if wait != Wait::No && is_undecided && awaits_markers && !deadline.has_passed() {
-        return read(Patience::ForMarkers).await;
+        resolution = read(Patience::ForMarkers).await;
+    }
+    if may_hide_committed_records(&resolution) {
+        return read(Patience::ForSurvivors).await;
     }
     resolution
+}
+
+/// Whether an abort rests on the other logs' markers alone, while a truncated log has records of unknown fate.
+///
+/// Those markers may be a later transaction's, if an unclean election has cut the commit markers there.
+fn may_hide_committed_records(resolution: &Resolution) -> bool {
+    let mut truncated = resolution.partitions.iter().filter(|found| found.finding == Finding::Truncated);
+    resolution.outcome == Outcome::Aborted
+        && resolution.evidence == Evidence::Log
+        && truncated.any(|found| found.survivors == Survivors::Unknown)
 }
 
 /// Briefly waits for the coordinator to write the markers. Only it can tell one on its way from one that is lost.

@@ -4,6 +4,7 @@ use fencepost_client::Outcome;
 
 use super::Claim;
 use crate::coordinator::Decision;
+use crate::proof::Survivors;
 use crate::{Evidence, Finding, PartitionFinding, Protocol, Resolution, Token};
 
 /// How far a confirmed coordinator had got with the transaction before the logs were read.
@@ -35,6 +36,13 @@ impl Facts {
 pub(crate) fn decide(token: Option<&Token>, facts: Facts, partitions: Vec<PartitionFinding>) -> Resolution {
     let findings: Vec<_> = partitions.iter().map(PartitionFinding::finding).collect();
     let mut resolution = weigh(token.map(Token::protocol), facts, &findings);
+    // An unclean election can cut a commit marker, and the id's next abort in that partition then takes its place. The
+    // records that another election has left in a truncated log keep their commit.
+    if resolution.outcome == Outcome::Aborted && partitions.iter().any(|found| found.survivors == Survivors::Committed)
+    {
+        resolution =
+            Resolution::new(Outcome::Torn, Evidence::Log, "a truncated log has records of it that are committed");
+    }
     // Retention and deletion may take committed records at any time. Before the commit, that tears the transaction.
     let lost = partitions.iter().filter(|found| found.finding == Finding::Truncated || facts.was_open);
     let lost = lost.fold(0_u64, |sum, found| sum.saturating_add(found.missing_records()));

@@ -14,6 +14,7 @@ pub struct PartitionFinding {
     pub(crate) partition: i32,
     pub(crate) finding: Finding,
     pub(crate) missing_records: u64,
+    pub(crate) survivors: Survivors,
     pub(crate) error: Option<Error>,
 }
 
@@ -39,6 +40,17 @@ pub enum Finding {
     Unreadable,
 }
 
+/// What became of the records that a truncated log still holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Survivors {
+    /// A commit marker follows some of them.
+    Committed,
+    /// There are none, or they are aborted or open.
+    NotCommitted,
+    /// Their marker has not been read, or the log is not truncated.
+    Unknown,
+}
+
 impl PartitionFinding {
     /// Whether the log could not be read, for a reason that may pass.
     pub(crate) fn may_become_readable(&self) -> bool {
@@ -47,7 +59,14 @@ impl PartitionFinding {
     }
 
     pub(crate) fn new(written: &TokenPartition, finding: Finding) -> Self {
-        Self { topic: written.topic.clone(), partition: written.partition, finding, missing_records: 0, error: None }
+        Self {
+            topic: written.topic.clone(),
+            partition: written.partition,
+            finding,
+            missing_records: 0,
+            survivors: Survivors::Unknown,
+            error: None,
+        }
     }
 
     pub(super) fn of_deleted_topic(written: &TokenPartition, error: Error) -> Self {

@@ -11,6 +11,7 @@ use fencepost_client::seam::request::{Deadline, Poller};
 use fencepost_client::seam::{Identity, side_by_side};
 use fencepost_client::{Client, Error, ErrorKind, Result};
 
+pub(crate) use self::finding::Survivors;
 pub use self::finding::{Finding, PartitionFinding};
 use self::partition::PartitionProof;
 use crate::TokenPartition;
@@ -25,6 +26,8 @@ const FIRST_STALL: Duration = Duration::from_secs(2);
 pub(crate) enum Patience {
     /// Not at all: each log is taken as it is now.
     OnePass,
+    /// The same, and a truncated log is also asked what became of the records that it still holds.
+    ForSurvivors,
     /// Until the markers come, or the deadline does.
     ForMarkers,
 }
@@ -38,7 +41,7 @@ pub(crate) async fn examine(
     deadline: Deadline,
 ) -> Vec<PartitionFinding> {
     let leaders = LeaderCheck::new(client, partitions.iter().map(TokenPartition::topic));
-    let examiner = |written| Examiner::new(client, &leaders, writer, written);
+    let examiner = |written| Examiner::new(client, &leaders, writer, written, patience);
     let mut examiners: Vec<_> = partitions.iter().map(examiner).collect();
     let mut poller = Poller::new(client, deadline);
     let awaits_markers = patience == Patience::ForMarkers;
@@ -58,6 +61,7 @@ struct Examiner<'a> {
     leaders: &'a LeaderCheck<'a>,
     writer: Identity,
     written: &'a TokenPartition,
+    patience: Patience,
     /// What has been read, and the leader epoch in which it was.
     proof: Option<(PartitionProof, i32)>,
     stall: Duration,
@@ -65,9 +69,15 @@ struct Examiner<'a> {
 }
 
 impl<'a> Examiner<'a> {
-    fn new(client: &'a Client, leaders: &'a LeaderCheck<'a>, writer: Identity, written: &'a TokenPartition) -> Self {
+    fn new(
+        client: &'a Client,
+        leaders: &'a LeaderCheck<'a>,
+        writer: Identity,
+        written: &'a TokenPartition,
+        patience: Patience,
+    ) -> Self {
         let found = PartitionFinding::new(written, Finding::Unreadable);
-        Self { client, leaders, writer, written, proof: None, stall: FIRST_STALL, found }
+        Self { client, leaders, writer, written, patience, proof: None, stall: FIRST_STALL, found }
     }
 
     fn is_unsettled(&self, awaits_markers: bool) -> bool {
@@ -125,13 +135,17 @@ impl<'a> Examiner<'a> {
         let new_proof = || (PartitionProof::new(self.writer, offsets, written.records), leader_epoch);
         let (proof, _) = self.proof.get_or_insert_with(new_proof);
         let finding = proof.find(&log).await?;
+        let survivors = match finding {
+            Some(Finding::Truncated) => proof.survivors(&log, self.patience).await?,
+            _ => Some(Survivors::Unknown),
+        };
         let missing_records = proof.missing_records();
         let has_same_leader = log.leader_epoch().await? == leader_epoch;
-        let Some(finding) = finding.filter(|_| has_same_leader) else {
+        let Some((finding, survivors)) = finding.zip(survivors).filter(|_| has_same_leader) else {
             self.proof = None;
             return Ok(None);
         };
         self.leaders.confirm(&log, leader_epoch).await?;
-        Ok(Some(PartitionFinding { missing_records, ..PartitionFinding::new(written, finding) }))
+        Ok(Some(PartitionFinding { missing_records, survivors, ..PartitionFinding::new(written, finding) }))
     }
 }

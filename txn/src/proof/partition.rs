@@ -4,8 +4,8 @@ use fencepost_client::seam::Identity;
 use fencepost_client::seam::log::{Fate, Log, Probe, Reader, damaged};
 use fencepost_client::{Isolation, Result};
 
-use super::Finding;
 use super::scan::{Gap, LastBatch, Scan};
+use super::{Finding, Patience, Survivors};
 
 /// What has been read of one leader's log. A later call goes on from there, so waiting for a marker reads nothing twice.
 #[derive(Debug)]
@@ -13,6 +13,8 @@ pub(super) struct PartitionProof {
     scan: Scan,
     /// For the first of the transaction's batches that still has records.
     head: Option<Probe>,
+    /// For the last such batch that the scan has read.
+    latest: Option<Probe>,
     tail: Tail,
 }
 
@@ -27,7 +29,7 @@ enum Tail {
 
 impl PartitionProof {
     pub(super) fn new(writer: Identity, offsets: (i64, i64), records: u64) -> Self {
-        Self { scan: Scan::new(writer, offsets, records), head: None, tail: Tail::Unread }
+        Self { scan: Scan::new(writer, offsets, records), head: None, latest: None, tail: Tail::Unread }
     }
 
     /// The finding, or `None` if a batch that it was to rest on has gone meanwhile. The proof must then begin again.
@@ -50,6 +52,18 @@ impl PartitionProof {
             None => self.is_torn_in_gap(log, fate).await?,
         };
         Ok(is_torn.map(|is_torn| if is_torn { Finding::Torn } else { finding }))
+    }
+
+    /// What became of the records that a truncated log still holds, or `None` if they have gone meanwhile.
+    pub(super) async fn survivors(&mut self, log: &Log, patience: Patience) -> Result<Option<Survivors>> {
+        let seen = self.scan.survivors();
+        let needs_probe = seen == Survivors::Unknown && patience == Patience::ForSurvivors;
+        let Some(latest) = self.latest.as_mut().filter(|_| needs_probe) else { return Ok(Some(seen)) };
+        Ok(match latest.ask(log).await? {
+            Fate::Committed => Some(Survivors::Committed),
+            Fate::Aborted | Fate::Open => Some(Survivors::NotCommitted),
+            Fate::Gone => None,
+        })
     }
 
     pub(super) fn missing_records(&self) -> u64 {
@@ -114,8 +128,9 @@ impl PartitionProof {
         }
         while let Some(batch) = next {
             self.scan.read(&batch).map_err(damaged)?;
-            if self.head.is_none() && self.scan.is_own(&batch) {
-                self.head = Probe::of(&batch);
+            if let Some(probe) = Probe::of(&batch).filter(|_| self.scan.is_own(&batch)) {
+                self.head.get_or_insert_with(|| probe.clone());
+                self.latest = Some(probe);
             }
             next = reader.next_fetched()?;
         }

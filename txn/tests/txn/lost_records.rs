@@ -1,9 +1,11 @@
 //! A transaction some of whose records leave the log before it is committed.
 
+use fencepost_client::seam::Identity;
+use fencepost_client::seam::request::{DescribeProducers, FanOut, Marker, MarkerResult, write_txn_marker};
 use fencepost_client::{Client, ErrorClass, ErrorKind, Outcome, Record, Result};
 use fencepost_harness::{Cluster, Flavor, Operation, Resource, on_every_broker, unique};
 use fencepost_mock::Broker;
-use fencepost_txn::{Transaction, TransactionalProducer};
+use fencepost_txn::{Token, Transaction, TransactionalProducer, resume};
 
 use crate::stage::{NOTHING, Stage, fails};
 
@@ -86,6 +88,52 @@ async fn an_abort_does_not_bury_the_news_of_a_lost_commit() {
     txn.commit().await.unwrap();
     producer.wait_for_markers().await.unwrap();
     assert_eq!(broker.committed_values("orders").unwrap(), ["next"]);
+}
+
+/// The abort marker that a later transaction of the token's producer id leaves in the topic.
+async fn write_a_later_abort(client: &Client, token: &Token, topic: &str) {
+    let leader = FanOut::new(client);
+    let partition = (topic.to_owned(), 0);
+    let mut answers = leader.ask(&DescribeProducers { replica: None }, vec![partition.clone()]).await;
+    let coordinator_epoch = answers.remove(&partition).unwrap().unwrap()[0].coordinator_epoch().unwrap_or(-1);
+    let producer = Identity { id: token.producer_id(), epoch: token.producer_epoch() + 2 };
+    let written = write_txn_marker(&leader, &Marker { partition, producer, coordinator_epoch, commit: false }).await;
+    assert!(matches!(written, MarkerResult::Written), "{written:?}");
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_abort_marker_does_not_speak_for_the_records_that_a_truncated_log_still_holds() {
+    // The longer filler keeps the marker out of the fetch that has the record.
+    for (commits, filler_bytes) in [(true, 1), (true, 100_000), (false, 1), (false, 100_000)] {
+        let broker = Broker::builder().nodes(2).topic("orders", 1).topic("audit", 1).in_memory().unwrap();
+        let connect = async || Client::builder(broker.bootstrap()).dialer(broker.dialer()).connect().await.unwrap();
+        let client = connect().await;
+        let producer = TransactionalProducer::builder(&client, "billing").init().await.unwrap();
+        let txn = producer.begin().await.unwrap();
+        for (topic, value) in [("audit", "whole"), ("orders", "kept"), ("orders", "cut")] {
+            txn.send(topic, Record::new(value)).await.unwrap().await.unwrap();
+        }
+        let token = txn.prepare().await.unwrap().token().clone();
+        broker.elect_unclean("orders", 0, 2, 1).unwrap();
+
+        let client = connect().await;
+        let other = TransactionalProducer::builder(&client, "other").init().await.unwrap();
+        let txn = other.begin().await.unwrap();
+        txn.enqueue("orders", Record::new(&"x".repeat(filler_bytes))).await.unwrap();
+        txn.commit().await.unwrap();
+        if commits {
+            is_lost(resume(&client, &token).commit().await, ErrorClass::Fatal, Outcome::Torn);
+        }
+        // The coordinator moves on, and aborts the transaction if it is still open.
+        TransactionalProducer::builder(&client, "billing").init().await.unwrap();
+        broker.elect_unclean("audit", 0, 2, 1).unwrap();
+
+        let client = connect().await;
+        write_a_later_abort(&client, &token, "audit").await;
+        assert_eq!(broker.committed_values("orders").unwrap().contains(&"kept".to_owned()), commits);
+        let status = resume(&client, &token).status().await.unwrap();
+        assert_eq!(status.outcome(), if commits { Outcome::Torn } else { Outcome::Aborted }, "{status}");
+    }
 }
 
 #[fencepost_harness::test(long)]

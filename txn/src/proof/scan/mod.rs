@@ -3,7 +3,7 @@
 use fencepost_client::seam::Identity;
 use fencepost_protocol::records::{RawBatch, RecordError};
 
-use super::Finding;
+use super::{Finding, Survivors};
 
 /// What the batches from the token's first offset on have shown so far.
 #[derive(Clone, Debug)]
@@ -26,6 +26,9 @@ pub(super) struct Scan {
     has_marker_among_records: bool,
     has_records: bool,
     has_records_in_this_fetch: bool,
+    /// Whether the marker of the latest records is yet to be seen in one fetch with them.
+    has_undecided_records: bool,
+    has_committed_records: bool,
     /// What the marker after the records says, if it came in one fetch with some of them.
     marker: Option<Finding>,
     is_at_marker: bool,
@@ -47,6 +50,8 @@ impl Scan {
             has_marker_among_records: false,
             has_records: false,
             has_records_in_this_fetch: false,
+            has_undecided_records: false,
+            has_committed_records: false,
             marker: None,
             is_at_marker: false,
         }
@@ -92,6 +97,7 @@ impl Scan {
             self.next_sequence = Some(sequence_after(batch));
             self.has_records |= batch.count() > 0;
             self.has_records_in_this_fetch |= batch.count() > 0;
+            self.has_undecided_records |= batch.count() > 0;
             return Ok(());
         }
         // A log gives an offset out twice only after it was truncated.
@@ -102,17 +108,19 @@ impl Scan {
         if !batch.is_control() || batch.producer_id() != self.writer.id {
             return Ok(());
         }
+        // The cleaner drops a transaction's marker after its records, so without them this may be a later one's.
+        let marker = if self.has_records_in_this_fetch { batch.marker()? } else { None };
+        if let Some(marker) = &marker {
+            self.has_committed_records |= self.has_undecided_records && marker.committed;
+            self.has_undecided_records = false;
+        }
         if batch.base_offset() <= self.last {
             self.has_marker_among_records = true;
             return Ok(());
         }
         self.is_at_marker = true;
         self.position = batch.base_offset();
-        // The cleaner drops a transaction's marker after its records, so without them this may be a later one's.
-        if self.has_records_in_this_fetch {
-            let marker = batch.marker()?;
-            self.marker = marker.map(|marker| if marker.committed { Finding::Committed } else { Finding::Aborted });
-        }
+        self.marker = marker.map(|marker| if marker.committed { Finding::Committed } else { Finding::Aborted });
         Ok(())
     }
 
@@ -155,6 +163,17 @@ impl Scan {
     pub(super) fn missing_records(&self) -> u64 {
         let unaccounted = self.records.saturating_sub(self.own_offsets + self.compacted_offsets);
         unaccounted.max(u64::from(self.is_cut))
+    }
+
+    /// What became of the records that were read, unless it takes a probe.
+    pub(super) fn survivors(&self) -> Survivors {
+        if self.has_committed_records {
+            Survivors::Committed
+        } else if self.has_undecided_records {
+            Survivors::Unknown
+        } else {
+            Survivors::NotCommitted
+        }
     }
 
     /// The finding, unless it takes a probe. Only for a scan that is past the records.

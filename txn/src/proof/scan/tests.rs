@@ -101,6 +101,16 @@ fn a_log_that_is_short_or_has_given_the_offsets_away_is_truncated() {
 }
 
 #[test]
+fn the_survivors_of_a_truncation_go_by_their_first_marker_even_within_the_range() {
+    let survivors = |log: &[(i64, Entry)]| fetch(0, log).survivors();
+    assert_eq!(survivors(&[(10, Own(0)), (11, Commit(7)), (12, Abort(7))]), Survivors::Committed);
+    assert_eq!(survivors(&[(10, Own(0)), (11, Abort(7)), (12, Commit(7))]), Survivors::NotCommitted);
+    assert_eq!(survivors(&[(10, Own(0)), (11, Abort(7)), (12, Own(1)), (13, Commit(7))]), Survivors::Committed);
+    assert_eq!(survivors(&[(10, Own(0)), (11, Commit(8))]), Survivors::Unknown);
+    assert_eq!(survivors(&[(10, Commit(7))]), Survivors::NotCommitted);
+}
+
+#[test]
 fn records_that_were_cut_before_the_last_were_written_are_counted() {
     let log = [(10, Own(1)), (11, OTHER), (12, OTHER), (13, OTHER), (14, Own(2)), (15, Commit(7))];
     assert_eq!(scan(0, &log), (Some(Finding::Truncated), 1));
