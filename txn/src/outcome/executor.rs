@@ -7,6 +7,7 @@ use fencepost_client::seam::request::{Deadline, existing_topic};
 use fencepost_client::{Error, ErrorKind, Outcome, Result};
 use tokio::time::Instant;
 
+use super::adoption::{commit_adopted, find_adopted, has_adopted_a_commit};
 use super::end_txn::Step;
 use super::{Claim, Facts, History, Progress, Subject, decide};
 use crate::coordinator::{Decision, LEVEL_MAX_AGE, TransactionStatus, TxnCoordinator};
@@ -35,7 +36,8 @@ pub(crate) enum Wait {
 pub(crate) struct Ended {
     /// The history, with what the request added to it.
     pub(crate) history: History,
-    /// The coordinator's answer, unless nothing was sent: the producer id and epoch that follow, or its refusal.
+    /// The coordinator's answer, unless it was not asked to end this transaction: the producer id and epoch that
+    /// follow, or its refusal.
     pub(crate) answer: Option<Result<Option<Identity>>>,
     /// The abort was an epoch bump, so the epoch that follows may be a successor's.
     pub(crate) bumped: bool,
@@ -74,10 +76,17 @@ pub(crate) async fn end(
         return Ended { history, answer: None, bumped: false, resolution: Some(resolution) };
     }
 
-    if let Some(open) = open.filter(|_| history.decision == Decision::Commit && token.protocol() == Protocol::V1)
-        && let Some(resolution) = find_reopened(coordinator, token, open, until.capped(log_time)).await
-    {
-        return Ended { history, answer: None, bumped: false, resolution: Some(resolution) };
+    if let Some(open) = open.filter(|_| token.protocol() == Protocol::V1) {
+        let found = match history.decision {
+            Decision::Commit => find_reopened(coordinator, token, open, until.capped(log_time)).await,
+            Decision::Abort => Box::pin(find_adopted(coordinator, token, open, until.capped(log_time))).await,
+        };
+        if let Some(mut resolution) = found {
+            if has_adopted_a_commit(token, open, &resolution) {
+                resolution = Box::pin(commit_adopted(coordinator, token, until, deadline.capped(log_time))).await;
+            }
+            return Ended { history, answer: None, bumped: false, resolution: Some(resolution) };
+        }
     }
 
     // A v1 abort leaves the epoch valid, so a late AddPartitionsToTxn or AddOffsetsToTxn would open it again. The
@@ -132,7 +141,7 @@ async fn may_have_ended_another(coordinator: &TxnCoordinator, token: &Token, dea
     token.is_succeeded_in(&status) != Some(false)
 }
 
-/// What the logs show of a v1 transaction, if the one that is `open` at its epoch is another and must not be committed.
+/// What the logs show of a v1 transaction, if the one that is `open` at its epoch is another and must not pass for it.
 ///
 /// A late request opens an aborted epoch again, with only its own partitions. Once that is committed, the coordinator
 /// says of the token's epoch just what it would after the token's own commit.

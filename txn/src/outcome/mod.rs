@@ -10,6 +10,7 @@
 //! - A claim comes only from a broker that is known to be the coordinator, and not merely to believe so.
 //! - A transaction that is known to have lost records is never a plain success.
 
+mod adoption;
 pub(crate) mod by_id;
 mod claim;
 mod end_txn;
@@ -17,6 +18,7 @@ mod executor;
 mod loss;
 mod table;
 
+pub(crate) use adoption::has_adopted_a_commit;
 pub(crate) use claim::{Claim, Subject};
 pub(crate) use end_txn::{History, is_no_answer};
 pub(crate) use executor::{BRIEF_WAIT, Ended, Wait, coordinators_share, end, prove, status};

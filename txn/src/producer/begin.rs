@@ -5,13 +5,14 @@ use std::sync::atomic::Ordering;
 use fencepost_client::seam::request::Deadline;
 use fencepost_client::seam::{Admit, Compose, Inlet, Internals, Session};
 use fencepost_client::{Error, ErrorClass, ErrorKind, Outcome, Result};
+use fencepost_protocol::ErrorCode;
 use snafu::Snafu;
 
 use super::driver::{Driver, State, Stored};
 use super::epoch::Precaution;
 use crate::Protocol;
 use crate::coordinator::{Decision, LEVEL_MAX_AGE, TransactionStatus};
-use crate::outcome::{Claim, Facts, Wait, decide, prove};
+use crate::outcome::{Claim, Facts, Wait, decide, has_adopted_a_commit, prove};
 
 #[derive(Debug, Snafu)]
 enum Obstacle {
@@ -34,6 +35,7 @@ impl Driver {
             State::Unresolved(stored) => {
                 let decision = self.check_ended(stored, deadline).await?;
                 self.gate.ledger().finish(decision);
+                self.epoch.note_decision(&stored.token, decision);
                 self.epoch.spend();
                 self.state = State::Idle;
             }
@@ -128,13 +130,42 @@ impl Driver {
             }
             Precaution::Stop => return Err(taken()),
             Precaution::Abort => {
-                self.epoch.left_open = true;
-                self.finish_abort(deadline).await?;
+                if self.follows_a_commit(&status, deadline).await {
+                    self.commit_reopened(deadline).await?;
+                } else {
+                    self.epoch.left_open = true;
+                    self.finish_abort(deadline).await?;
+                }
             }
         }
         self.epoch.asked_for_next = true;
         let next = self.coordinator.bump_epoch(self.transaction_timeout, self.epoch.identity, deadline).await?;
         if self.epoch.renewed(next, protocol) { Ok(()) } else { Err(taken()) }
+    }
+
+    /// Whether a late request has opened the epoch again after a commit.
+    ///
+    /// If Kafka has skipped that commit's marker, the open transaction has adopted the records, and an abort would
+    /// discard them.
+    async fn follows_a_commit(&self, status: &TransactionStatus, deadline: Deadline) -> bool {
+        match &self.epoch.reopenable {
+            _ if !status.is_ongoing_at(self.epoch.identity) => false,
+            Some((_, Some(decision))) => *decision == Decision::Commit,
+            Some((token, None)) => {
+                let found = prove(&self.coordinator, token, Facts::of(Claim::Nothing), Wait::No, deadline.halved());
+                has_adopted_a_commit(token, status, &Box::pin(found).await)
+            }
+            None => false,
+        }
+    }
+
+    async fn commit_reopened(&self, deadline: Deadline) -> Result<()> {
+        let writer = self.epoch.identity;
+        match self.coordinator.end(writer, Protocol::V1, Decision::Commit, LEVEL_MAX_AGE, deadline).await.result {
+            // Somebody has aborted it since the look.
+            Err(error) if error.code() == Some(ErrorCode::INVALID_TXN_STATE) => Ok(()),
+            result => result.map(drop),
+        }
     }
 
     /// Runs an empty transaction in the manner of v1. At level 0 a coordinator cannot store an id that is still marked

@@ -127,6 +127,7 @@ impl Driver {
                 _ => None,
             };
             self.gate.ledger().finish(known);
+            self.epoch.note_decision(token, known);
             self.state = State::Idle;
         }
         match (answer, &refusal) {

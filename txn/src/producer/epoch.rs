@@ -2,8 +2,8 @@
 
 use fencepost_client::seam::Identity;
 
-use crate::Protocol;
-use crate::coordinator::{EXHAUSTED, Phase, TransactionStatus};
+use crate::coordinator::{Decision, EXHAUSTED, Phase, TransactionStatus};
+use crate::{Protocol, Token};
 
 /// The producer's identity, and whether anything else could still act under it.
 ///
@@ -22,6 +22,8 @@ pub(super) struct Epoch {
     pub(super) asked_for_next: bool,
     /// The same, for one that was to abort the open transaction.
     pub(super) asked_for_abort: bool,
+    /// The epoch's last transaction and its decision, if a late request of it may open the epoch again.
+    pub(super) reopenable: Option<(Token, Option<Decision>)>,
 }
 
 /// What must happen before asking for a new epoch, which aborts whatever is open under the producer id.
@@ -44,6 +46,7 @@ impl Epoch {
             has_stray: false,
             asked_for_next: false,
             asked_for_abort: false,
+            reopenable: None,
         }
     }
 
@@ -70,6 +73,11 @@ impl Epoch {
             }
             None => self.spent |= !reusable || self.protocol == Protocol::V2,
         }
+    }
+
+    /// A transaction that was stored whole is over. Its decision may not be known.
+    pub(super) fn note_decision(&mut self, token: &Token, decision: Option<Decision>) {
+        self.reopenable = token.0.reopenable.map(|_| (token.clone(), decision));
     }
 
     /// An epoch bump has aborted our transaction, and left the id at `next`.

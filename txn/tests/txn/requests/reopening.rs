@@ -1,4 +1,4 @@
-//! Under v1, a request that arrives after an abort opens the epoch again.
+//! Under v1, a request that arrives after its transaction has ended opens the epoch again.
 
 use std::time::Duration;
 
@@ -70,4 +70,56 @@ async fn an_aborted_token_is_not_called_committed_without_the_right_to_read() {
             producer.begin().await.unwrap().abort().await.unwrap();
         }
     }
+}
+
+/// Commits "a" and "b". Kafka skips the marker of "a", and a late AddPartitionsToTxn then adopts it.
+async fn adopt_a_commit() -> (Broker, Client, TransactionalProducer, Token) {
+    let broker = Broker::builder().topic("orders", 2).transaction_version(1).in_memory().unwrap();
+    let client = connect(&broker).await;
+    let builder = TransactionalProducer::builder(&client, "billing").transaction_timeout(LATE * 10);
+    let producer = builder.init().await.unwrap();
+    broker.on(ApiKey::ADD_PARTITIONS_TO_TXN).times(1).inject(Fault::StrandRequest(LATE * 3));
+    let txn = producer.begin().await.unwrap();
+    txn.enqueue("orders", Record::new("a").partition(0)).await.unwrap();
+    tokio::time::sleep(Duration::from_secs(1)).await;
+    txn.enqueue("orders", Record::new("b").partition(1)).await.unwrap();
+    let prepared = txn.prepare().await.unwrap();
+    let token = prepared.token().clone();
+
+    broker.remove_leader("orders", 0).unwrap();
+    let (committed, ()) = tokio::join!(prepared.commit(), async {
+        tokio::time::sleep(Duration::from_secs(8)).await;
+        broker.move_leader("orders", 0, 1).unwrap();
+    });
+    committed.unwrap();
+    tokio::time::sleep(LATE * 3).await;
+    assert_eq!(broker.committed_values("orders").unwrap(), ["b"]);
+    (broker, client, producer, token)
+}
+
+/// What readers see once a successor has aborted whatever is open.
+async fn left_by_a_successor(broker: &Broker, client: &Client) -> Vec<String> {
+    let _successor = TransactionalProducer::builder(client, "billing").init().await.unwrap();
+    broker.committed_values("orders").unwrap()
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_tokens_commit_saves_the_records_that_a_late_request_has_adopted() {
+    let (broker, client, _producer, token) = adopt_a_commit().await;
+    resume(&client, &token).commit().await.unwrap();
+    assert_eq!(left_by_a_successor(&broker, &client).await, ["a", "b"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_tokens_abort_does_not_discard_committed_records_that_a_late_request_has_adopted() {
+    let (broker, client, _producer, token) = adopt_a_commit().await;
+    assert_eq!(resume(&client, &token).abort().await.unwrap_err().outcome(), Some(Outcome::Committed));
+    assert_eq!(left_by_a_successor(&broker, &client).await, ["a", "b"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn the_next_begin_does_not_discard_committed_records_that_a_late_request_has_adopted() {
+    let (broker, client, producer, _) = adopt_a_commit().await;
+    producer.begin().await.unwrap().abort().await.unwrap();
+    assert_eq!(left_by_a_successor(&broker, &client).await, ["a", "b"]);
 }
