@@ -11,6 +11,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use fencepost_protocol::messages::metadata::MetadataResponse;
 use snafu::Snafu;
 use tokio::sync::Notify;
 use tokio::time::Instant;
@@ -105,6 +106,21 @@ impl Cluster {
     /// Whether the client has ever known of more than one broker.
     pub(crate) fn has_peers(&self) -> bool {
         lock(&self.view).has_peers
+    }
+
+    /// Lets metadata that was read outside a refresh count for [`has_peers`](Self::has_peers).
+    pub(crate) fn note_peers(&self, reply: &MetadataResponse) {
+        lock(&self.view).note_peers(reply);
+    }
+
+    /// Whether this broker's metadata offset is known to have risen after `since`.
+    pub(crate) fn has_followed_controller(&self, address: &Address, since: Instant) -> bool {
+        lock(&self.view).followed_controller.as_ref().is_some_and(|(broker, at)| broker == address && *at >= since)
+    }
+
+    /// Takes note that this broker's metadata offset has risen after `since`.
+    pub(crate) fn note_followed_controller(&self, address: &Address, since: Instant) {
+        lock(&self.view).followed_controller = Some((address.clone(), since));
     }
 
     /// A partition's leader and its address. The error is `Retriable` while another refresh may find one.

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use fencepost_protocol::messages::metadata::MetadataResponse;
 use tokio::time::Instant;
 
 use super::Topic;
@@ -23,8 +24,10 @@ pub(super) struct View {
     pub(super) answering: Option<Address>,
     /// See [`Snapshot::metadata_offset`].
     pub(super) metadata_offset: Option<i64>,
-    /// Whether more than one broker has ever been known, so that one can be behind another.
+    /// Whether more than one broker has ever been known, if only as a replica, so that one can be behind another.
     pub(super) has_peers: bool,
+    /// The last lone broker whose metadata offset was seen to rise, and an instant before it did.
+    pub(super) followed_controller: Option<(Address, Instant)>,
     /// The addresses that were among the brokers and no longer are, oldest first.
     pub(super) dropped: Vec<Address>,
     /// The brokers whose metadata offset is below the view's: the first such offset of each, and when it came.
@@ -103,6 +106,15 @@ impl View {
         has_lower_epoch || (!is_listed && snapshot.lists(&snapshot.source))
     }
 
+    /// Takes note of a second broker in the reply. One that is down is still named as a replica.
+    pub(super) fn note_peers(&mut self, reply: &MetadataResponse) {
+        let partitions = reply.topics.iter().flat_map(|topic| &topic.partitions);
+        let mut replicas = partitions.flat_map(|partition| &partition.replica_nodes);
+        self.has_peers = self.has_peers
+            || reply.brokers.len() > 1
+            || replicas.any(|node| reply.brokers.iter().any(|broker| broker.node_id != *node));
+    }
+
     /// Takes the answer for the truth, and returns the addresses that have left the list of brokers.
     pub(super) fn adopt(&mut self, snapshot: Snapshot, now: Instant) -> Vec<Address> {
         let left: Vec<_> = self.brokers.values().filter(|address| !snapshot.lists(address)).cloned().collect();
@@ -115,7 +127,7 @@ impl View {
             let listed: Vec<_> = brokers.iter().map(|(id, address)| format!("{id}={address}")).collect();
             tracing::info!(cluster = reply.cluster_id, brokers = listed.join(" "), "the cluster's live brokers");
         }
-        self.has_peers |= brokers.len() > 1;
+        self.note_peers(&reply);
         self.brokers = brokers;
         self.controller = reply.controller_id;
         self.answering = Some(source);

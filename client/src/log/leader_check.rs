@@ -10,11 +10,12 @@ use fencepost_protocol::messages::metadata::{MetadataResponse, MetadataResponseT
 use fencepost_protocol::{ErrorCode, Uuid};
 use snafu::Snafu;
 use tokio::sync::Mutex;
+use tokio::time::Instant;
 
 use super::{Log, differ};
 use crate::client::{Client, Internals};
 use crate::error::{Compose, Error, ErrorClass, ErrorKind, Result};
-use crate::request::{Call, Deadline, Route, choose, gather, metadata};
+use crate::request::{Call, Deadline, LoneBroker, Route, choose, gather, metadata};
 
 /// How long the first attempt waits for a second broker. Each attempt waits twice as long as the one before.
 const FIRST_WAIT: Duration = Duration::from_secs(1);
@@ -36,6 +37,7 @@ struct State {
     /// When opinions that confirm nothing are asked for again. Until then they serve every partition that waits.
     renew_at: Deadline,
     wait: Duration,
+    lone: LoneBroker,
 }
 
 /// The topics as one broker has them, by name.
@@ -53,7 +55,8 @@ impl<'a> LeaderCheck<'a> {
     /// It sends nothing until it is first used.
     pub fn new<'t>(client: &'a Client, topics: impl IntoIterator<Item = &'t str>) -> Self {
         let topics = BTreeSet::from_iter(topics).into_iter().map(str::to_owned).collect();
-        let state = State { opinions: None, renew_at: Deadline::after(Duration::ZERO), wait: FIRST_WAIT };
+        let lone = LoneBroker::since(Instant::now());
+        let state = State { opinions: None, renew_at: Deadline::after(Duration::ZERO), wait: FIRST_WAIT, lone };
         Self { client, topics, state: Mutex::new(state) }
     }
 
@@ -96,7 +99,7 @@ impl<'a> LeaderCheck<'a> {
             Some(earlier) if earlier.is_ok() || !state.renew_at.has_passed() => return earlier,
             _ => {}
         }
-        let opinions = self.ask(state.wait).await;
+        let opinions = self.opinions(state.wait, &mut state.lone).await;
         let result = verdict(&opinions);
         if opinions.is_err() {
             state.wait = state.wait.saturating_mul(2);
@@ -110,7 +113,24 @@ impl<'a> LeaderCheck<'a> {
     }
 
     /// The opinions of the brokers that are still part of the cluster. There is at least one.
-    async fn ask(&self, wait: Duration) -> Result<Vec<Opinion>> {
+    async fn opinions(&self, wait: Duration, lone: &mut LoneBroker) -> Result<Vec<Opinion>> {
+        loop {
+            let members = self.ask(wait).await?;
+            if let [reply] = &members[..]
+                && let [broker] = &reply.brokers[..]
+            {
+                let address = self.client.cluster().broker(broker.node_id);
+                let address = address.map_err(|_| retriable(Unconfirmed::NoOpinion))?;
+                if !lone.vouches_for_reply(&Call::new(self.client), &address).await? {
+                    continue;
+                }
+            }
+            let by_name = |topic: MetadataResponseTopic| (topic.name.clone().unwrap_or_default(), topic);
+            return Ok(members.into_iter().map(|reply| reply.topics.into_iter().map(by_name).collect()).collect());
+        }
+    }
+
+    async fn ask(&self, wait: Duration) -> Result<Vec<MetadataResponse>> {
         let client = self.client;
         let deadline = Deadline::after(wait);
         let known: Vec<_> = client.cluster().brokers().into_keys().collect();
@@ -124,8 +144,7 @@ impl<'a> LeaderCheck<'a> {
         if members.is_empty() {
             return Err(retriable(Unconfirmed::NoOpinion));
         }
-        let by_name = |topic: MetadataResponseTopic| (topic.name.clone().unwrap_or_default(), topic);
-        Ok(members.into_iter().map(|reply| reply.topics.into_iter().map(by_name).collect()).collect())
+        Ok(members)
     }
 }
 

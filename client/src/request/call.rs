@@ -94,6 +94,11 @@ impl<'a> Call<'a> {
         self.retries.deadline.instant()
     }
 
+    /// When its deadline was set. The calls of one operation share that.
+    pub(super) fn began(&self) -> Instant {
+        self.retries.deadline.set_at()
+    }
+
     /// Whether an attempt was sent and got no reply. It may still arrive, even after a retry has succeeded.
     pub fn unanswered(&self) -> bool {
         self.unanswered

@@ -8,10 +8,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use snafu::Snafu;
+use tokio::time::Instant;
 
 use super::find_coordinator::{Location, Locations, find_coordinators};
 use super::metadata::{live_brokers, metadata_at};
-use super::{Call, Coordinator, Deadline, KeyType, Retries, Route, left_out};
+use super::{Call, Coordinator, Deadline, KeyType, LoneBroker, Retries, Route, left_out};
 use crate::client::{Client, Internals};
 use crate::error::{Compose, Error, ErrorClass, ErrorKind, Result};
 use crate::jobs::Jobs;
@@ -62,9 +63,9 @@ impl Confirmation {
 
 /// Asks other live brokers whether the broker that gave this call's last reply is still the coordinator.
 ///
-/// It is confirmed if another broker agrees and none that answers disagrees, or if it is the only live broker. After
-/// `false`, the reply must not be used: the cached coordinator has been replaced, so ask again. If no other broker
-/// answers by the call's deadline, that is an error.
+/// It is confirmed if another broker agrees and none that answers disagrees, or if it is the only live broker and
+/// follows its controller. After `false`, the reply must not be used: the cached coordinator has been replaced, so ask
+/// again. If nothing confirms or disputes it by the call's deadline, that is an error.
 ///
 /// `true` vouches for the broker's next reply. It may have given the last one while deposed, and been elected since.
 pub async fn confirm_coordinator(call: &Call<'_>, coordinator: &Coordinator) -> Result<bool> {
@@ -99,10 +100,11 @@ pub(super) async fn disputed_keys(
     let mut retries = Retries::new(client, deadline);
     let mut brokers = client.cluster().brokers();
     let mut round_length = FIRST_ROUND;
+    let mut lone = LoneBroker::since(call.began());
     loop {
         let round = call.nested().until(deadline.capped(round_length));
         let others = choose(client, brokers.values().filter(|address| *address != claimant).cloned().collect());
-        let asking = others.iter().map(|address| opinion(&round, address, claimant, key_type, keys));
+        let asking = others.iter().map(|address| opinion(&round, call.began(), address, claimant, key_type, keys));
         let opinions = gather(client, asking.collect(), 1).await;
         let mut failure = opinions.iter().find_map(|opinion| opinion.as_ref().err().cloned());
         let opinions: Vec<_> = opinions.into_iter().flatten().collect();
@@ -110,16 +112,22 @@ pub(super) async fn disputed_keys(
             return Ok(opinions.into_iter().flatten().collect());
         }
 
-        // The client's list of brokers may be minutes old. A deposed broker still lists those that it last saw, so
-        // one that lists only itself has nobody who could have taken over.
-        match metadata_at(call.nested().until(deadline.capped(round_length)), claimant, &[]).await {
+        // The client's list of brokers may be minutes old. Brokers that are down show only as replicas, so a client
+        // that knows of none asks for the coordinators' topic too.
+        let topics = Vec::from_iter((!client.cluster().has_peers()).then(|| state_topic(key_type).to_owned()));
+        match metadata_at(call.nested().until(deadline.capped(round_length)), claimant, &topics).await {
             Ok(response) => {
                 let listed = live_brokers(&response);
-                let mut known = client.cluster().brokers().into_values().chain(listed.values().cloned());
-                if known.all(|address| address == *claimant) {
-                    return Ok(Disputed::new());
-                }
+                let is_alone =
+                    client.cluster().brokers().values().chain(listed.values()).all(|known| known == claimant);
                 brokers = listed;
+                if is_alone {
+                    match lone.vouches_for_reply(call, claimant).await {
+                        Ok(true) => return Ok(Disputed::new()),
+                        Ok(false) => continue,
+                        Err(error) => failure = Some(error),
+                    }
+                }
             }
             Err(error) => failure = failure.or(Some(error)),
         }
@@ -135,9 +143,14 @@ pub(super) async fn disputed_keys(
     }
 }
 
+fn state_topic(key_type: KeyType) -> &'static str {
+    if matches!(key_type, KeyType::Transaction) { "__transaction_state" } else { "__consumer_offsets" }
+}
+
 /// What the broker at `address` disputes.
 async fn opinion(
     round: &Call<'_>,
+    began: Instant,
     address: &Address,
     claimant: &Address,
     key_type: KeyType,
@@ -146,7 +159,7 @@ async fn opinion(
     let connection = round.nested().connection_to(address.clone()).await?;
     let found = find_coordinators(round, &connection, key_type, keys).await?;
     let disputed = compare(found, claimant, keys)?;
-    if !disputed.is_empty() && is_left_behind(round, address, claimant).await {
+    if !disputed.is_empty() && is_left_behind(round, began, address, claimant).await {
         return Ok(Disputed::new());
     }
     Ok(disputed)
@@ -168,13 +181,22 @@ fn compare(mut found: Locations, claimant: &Address, keys: &[String]) -> Result<
 
 /// Whether a dissenter is itself the deposed broker: it still lists the claimant, which has dropped it and lists no
 /// other. Without this, the last healthy broker could never be confirmed while the client still knows the deposed one.
-async fn is_left_behind(round: &Call<'_>, dissenter: &Address, claimant: &Address) -> bool {
+async fn is_left_behind(round: &Call<'_>, began: Instant, dissenter: &Address, claimant: &Address) -> bool {
     let live = async |address| {
         let response = metadata_at(round.nested(), address, &[]).await.ok()?;
         Some(live_brokers(&response).into_values().collect::<BTreeSet<_>>())
     };
-    live(claimant).await.is_some_and(|listed| listed.iter().all(|address| address == claimant))
+    let mut lone = LoneBroker::since(began);
+    while live(claimant).await.is_some_and(|listed| listed.iter().all(|address| address == claimant))
         && live(dissenter).await.is_some_and(|listed| listed.contains(claimant))
+    {
+        match lone.vouches_for_reply(round, claimant).await {
+            Ok(true) => return true,
+            Ok(false) => {}
+            Err(_) => break,
+        }
+    }
+    false
 }
 
 /// Up to [`ASKED`] of the brokers, at random.

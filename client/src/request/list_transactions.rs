@@ -14,7 +14,7 @@ use snafu::Snafu;
 use super::confirm::gather;
 use super::find_coordinator::find_coordinators;
 use super::metadata::{live_brokers, metadata_at};
-use super::{Answers, BatchedRequest, Call, FanOut, KeyType, Retries, Route, Target, TransactionState};
+use super::{Answers, BatchedRequest, Call, FanOut, KeyType, LoneBroker, Retries, Route, Target, TransactionState};
 use crate::client::Internals;
 use crate::error::{Compose, Error, ErrorClass, ErrorKind, Result};
 use crate::network::Address;
@@ -92,6 +92,7 @@ pub async fn list_transactions(fan_out: &FanOut<'_>, filter: &ListTransactions) 
     let deadline = fan_out.deadline();
     let mut call = fan_out.call(deadline);
     let mut retries = None;
+    let mut lone = LoneBroker::since(deadline.set_at());
     loop {
         let view = match any_view(&mut call, filter).await {
             Ok(view) => view,
@@ -99,8 +100,10 @@ pub async fn list_transactions(fan_out: &FanOut<'_>, filter: &ListTransactions) 
         };
         let mut listing = list(fan_out, filter, &view).await;
         // Asking afterwards also notices a partition that moved between two coordinators' replies.
-        let Err(error) = confirm(&fan_out.call(fan_out.retry_deadline(deadline)), filter, &view).await else {
-            return listing;
+        let error = match confirm(&fan_out.call(fan_out.retry_deadline(deadline)), filter, &view, &mut lone).await {
+            Ok(true) => return listing,
+            Ok(false) => continue,
+            Err(error) => error,
         };
         let retries = retries.get_or_insert_with(|| Retries::new(fan_out.client, fan_out.retry_deadline(deadline)));
         if retries.pause(error.clone()).await.is_err() {
@@ -126,12 +129,13 @@ async fn list(fan_out: &FanOut<'_>, filter: &ListTransactions, view: &View) -> L
 }
 
 /// Fails unless another broker has the same view and none that answers has another, or its source is the only broker.
-async fn confirm(call: &Call<'_>, filter: &ListTransactions, view: &View) -> Result<()> {
+/// `false` means that such a broker has only now been confirmed, and must be asked again.
+async fn confirm(call: &Call<'_>, filter: &ListTransactions, view: &View, lone: &mut LoneBroker) -> Result<bool> {
     let mut others: BTreeSet<_> = view.brokers.values().cloned().collect();
     others.extend(call.client.cluster().brokers().into_values());
     others.remove(&view.source);
     if others.is_empty() || view.brokers.len() == 1 && call.client.cluster().brokers() == view.brokers {
-        return Ok(());
+        return lone.vouches_for_reply(call, &view.source).await;
     }
     let asking = others.iter().map(|address| view_at(call, address, filter));
     let views: Vec<_> = gather(call.client, asking.collect(), 1).await.into_iter().flatten().collect();
@@ -140,7 +144,7 @@ async fn confirm(call: &Call<'_>, filter: &ListTransactions, view: &View) -> Res
     }
     match views.into_iter().find(|other| !view.agrees_with(other)) {
         Some(other) => Err(retriable(Unlisted::Disagreement { first: view.source.clone(), second: other.source })),
-        None => Ok(()),
+        None => Ok(true),
     }
 }
 

@@ -27,7 +27,9 @@ struct NoTopic {
 /// The live brokers, and these topics or all. Each topic's partitions are in order, and its error is left to read.
 pub async fn metadata(call: &mut Call<'_>, route: Route<'_>, topics: Option<&[String]>) -> Result<MetadataResponse> {
     call.versions = VERSIONS;
-    call.ask_for(route, &metadata_request(topics), read).await
+    let response = call.ask_for(route, &metadata_request(topics), read).await?;
+    call.client.cluster().note_peers(&response);
+    Ok(response)
 }
 
 /// One topic's entry of [`metadata`].
@@ -57,7 +59,9 @@ pub async fn authorized_operations(call: &mut Call<'_>, topic: &str) -> Result<O
 pub(super) async fn metadata_at(mut call: Call<'_>, address: &Address, topics: &[String]) -> Result<MetadataResponse> {
     call.versions = VERSIONS;
     let connection = call.connection_to(address.clone()).await?;
-    read(call.send_on(&connection, &metadata_request(Some(topics))).await?)
+    let response = read(call.send_on(&connection, &metadata_request(Some(topics))).await?)?;
+    call.client.cluster().note_peers(&response);
+    Ok(response)
 }
 
 /// The live brokers of a reply, by id.

@@ -12,13 +12,15 @@ impl Cluster {
         ready::partition(self, topic, partition, "have no leader", |found| found.leader_id < 0).await;
     }
 
-    /// Cuts a node off from the controllers, and waits until the other nodes have taken over from it.
+    /// Cuts a node off from the controllers, and waits until the other nodes, if any serve, have taken over from it.
     ///
     /// It goes on answering at its [`address`](Self::address) from the state that it had, as a leader and as a
     /// coordinator. Only a node that is the one controller learns that it is fenced. The methods here avoid it.
     pub async fn cut_off(&self, node: i32) {
         self.relay().cut_off(node);
-        ready::dropped(self, node).await;
+        if self.nodes.iter().any(|other| self.is_serving(other)) {
+            ready::dropped(self, node).await;
+        }
     }
 
     /// Undoes [`cut_off`](Self::cut_off), and waits until the node has caught up with the cluster's metadata.

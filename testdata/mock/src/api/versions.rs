@@ -21,11 +21,13 @@ impl Serve for ApiVersionsRequest {
         let level = cluster.settings.transaction_version;
         let supported = SupportedFeatureKey::default().name(FEATURE).max_version(2);
         let finalized = FinalizedFeatureKey::default().name(FEATURE).min_version_level(level).max_version_level(level);
+        // That of Kafka 3.9. It tells a client that the features' epoch is a KRaft metadata offset.
+        let kraft = FinalizedFeatureKey::default().name("metadata.version").min_version_level(21).max_version_level(21);
         ApiVersionsResponse::default()
             .api_keys(APIS.iter().map(advertise).collect())
             // Readers of older versions fail on a feature whose lowest level is 0.
             .supported_features(Vec::from_iter((call.version >= 4).then_some(supported)))
-            .finalized_features(Vec::from_iter((level > 0).then_some(finalized)))
+            .finalized_features((level > 0).then_some(finalized).into_iter().chain([kraft]).collect::<Vec<_>>())
             .finalized_features_epoch(cluster.metadata_offset)
     }
 }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use fencepost_client::seam::log::LeaderCheck;
 use fencepost_client::seam::request::{
     Call, Coordinator, Deadline, DescribeTransactions, FanOut, ListTransactions, Listing, confirm_coordinator,
     describe_transaction, describe_transaction_confirmed, fence, list_transactions,
@@ -125,6 +126,58 @@ async fn the_only_live_broker_confirms_itself() {
         assert!(describe_transaction_confirmed(&mut Call::new(&client), &coordinator).await.unwrap().is_some());
         assert_eq!(list(&client).await.all().unwrap().len(), 1);
     }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_healthy_last_survivor_costs_an_operation_one_wait_and_a_single_node_none() {
+    for (nodes, limit) in [(1, 50), (3, 700)] {
+        let (broker, client) = coordinated_by_last(nodes).await;
+        (1..nodes).for_each(|node| broker.stop_node(node).unwrap());
+        client.refresh().await.unwrap();
+        let coordinator = Coordinator::of_transaction(ID);
+        let deadline = Deadline::after(Duration::from_millis(limit));
+        for _ in 0..5 {
+            describe_transaction_confirmed(&mut Call::new(&client).until(deadline), &coordinator).await.unwrap();
+        }
+        LeaderCheck::new(&client, ["orders"]).confirm_partition("orders", None, 0, i32::MAX).await.unwrap();
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_broker_that_was_deposed_while_alone_does_not_confirm_itself() {
+    let (broker, _) = coordinated_by_last(2).await;
+    broker.stop_node(1).unwrap();
+    broker.depose_node(2).unwrap();
+    // Only the replicas in node 2's metadata tell this client that there is another node.
+    let address = broker.bootstrap().split(',').next_back().unwrap().to_owned();
+    let client = Client::builder(address).dialer(broker.dialer()).timeout(TIMEOUT).connect().await.unwrap();
+    broker.start_node(1).unwrap();
+    take(&connect(&broker).await, ID).await;
+
+    let described = describe_transaction_confirmed(&mut Call::new(&client), &Coordinator::of_transaction(ID)).await;
+    says(described.unwrap_err(), "metadata offset stands still");
+    says(list(&client).await.all().unwrap_err(), "metadata offset stands still");
+    let leaders = LeaderCheck::new(&client, ["orders"]);
+    says(leaders.confirm_partition("orders", None, 0, i32::MAX).await.unwrap_err(), "metadata offset stands still");
+}
+
+#[fencepost_harness::test(long)]
+async fn the_last_broker_is_confirmed_only_while_it_follows_its_controller() {
+    let cluster = Cluster::pair(Flavor::V2).start().await;
+    let coordinator = Coordinator::of_transaction(&cluster.transactional_id_on(2).await);
+    // Node 1's broker is fenced, while its controller goes on.
+    cluster.cut_off(1).await;
+    let client = Client::connect(cluster.address(2).to_string()).await.unwrap();
+    describe_transaction_confirmed(&mut Call::new(&client), &coordinator).await.unwrap();
+
+    cluster.cut_off(2).await;
+    // The broker may still be applying the last records that it fetched.
+    fencepost_harness::eventually("the lone broker to be doubted", || async {
+        let mut call = Call::new(&client).until(Deadline::after(Duration::from_secs(3)));
+        let described = describe_transaction_confirmed(&mut call, &coordinator).await;
+        described.is_err_and(|error| error.to_string().contains("metadata offset stands still"))
+    })
+    .await;
 }
 
 #[tokio::test(start_paused = true)]
