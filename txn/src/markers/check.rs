@@ -44,6 +44,8 @@ pub(crate) struct Checked {
     pub(crate) closed: Vec<(Place, Option<i32>)>,
     /// Places that lack an abort marker which this client could not write. The id's owner can have the coordinator write it.
     pub(crate) lost_aborts: Vec<Place>,
+    /// Places that had no leader at some look.
+    pub(crate) leaderless: BTreeSet<Place>,
     pub(crate) held: BTreeMap<Place, (HeldPartition, Error)>,
 }
 
@@ -102,6 +104,10 @@ impl<'a> MarkerCheck<'a> {
         loop {
             let mut failure = None;
             for (place, sighting) in self.look(&mut pending).await {
+                if sighting.as_ref().is_err_and(|error| error.code() == Some(ErrorCode::LEADER_NOT_AVAILABLE)) {
+                    pending.entry(place.clone()).and_modify(|write| write.note_no_leader(&place));
+                    checked.leaderless.insert(place.clone());
+                }
                 let Some(write) = pending.get(&place) else { continue };
                 // A look that the deadline cuts short says less than the one before it.
                 if sighting.is_err() && self.deadline.has_passed() && checked.held.contains_key(&place) {

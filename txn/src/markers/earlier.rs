@@ -37,6 +37,8 @@ pub(crate) struct EarlierWrite {
     pub(crate) is_presumed_closed: bool,
     /// The transaction may never have added the partition, so records of an earlier epoch there are not its own.
     pub(crate) is_a_guess: bool,
+    /// Its writer may have stored it after Kafka skipped the marker, so no election need lie between it and now.
+    pub(crate) may_follow_its_abort: bool,
 }
 
 /// Whose write it is.
@@ -59,12 +61,22 @@ impl EarlierWrite {
             group: None,
             is_presumed_closed: false,
             is_a_guess: false,
+            may_follow_its_abort: false,
         }
     }
 
     /// A write whose records were acknowledged.
     pub(crate) fn of(written: &TokenPartition, author: Author) -> Self {
         Self { offsets: written.offsets, records: written.records, topic_id: written.topic_id(), ..Self::by(author) }
+    }
+
+    /// The place was seen without a leader, so Kafka may have skipped its marker.
+    ///
+    /// Only the marker tells a partition that a predecessor is fenced. Without it, a leader that does not verify
+    /// transactions still takes that writer's v1 batches.
+    pub(crate) fn note_no_leader(&mut self, place: &Place) {
+        self.may_follow_its_abort =
+            self.author.is_predecessor() && self.author.decision(place) == Some(Decision::Abort);
     }
 
     /// The epoch and the records of a committed write, if its partition has had an election since.

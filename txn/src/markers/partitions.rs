@@ -164,6 +164,7 @@ async fn compare_with_elections(look: &mut Look<'_>, leaders: &FanOut<'_>, leade
             }
             Some((_, last)) if stable > last => look.settle(partition, Ok(Sighting::Closed)),
             None if Some(stable) >= high[&partition] => look.settle(partition, Ok(Sighting::Closed)),
+            _ if write.may_follow_its_abort => look.settle(partition, Ok(Sighting::Suspected)),
             _ if epoch <= 0 || write.leader_epoch == Some(epoch) => look.settle(partition, Ok(Sighting::Closed)),
             offsets => drop(open_since.insert(partition, offsets.map_or(stable, |(first, _)| first))),
         }

@@ -96,6 +96,9 @@ impl Ledger {
 
     /// Takes in what a check of these writes has found.
     pub(super) fn note(&mut self, mut writes: EarlierWrites, checked: &Checked) {
+        for place in &checked.leaderless {
+            self.unconfirmed.entry(place.clone()).and_modify(|write| write.note_no_leader(place));
+        }
         for (place, leader_epoch) in &checked.closed {
             self.unconfirmed.remove(place);
             self.lost_aborts.remove(place);

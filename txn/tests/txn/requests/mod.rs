@@ -2,6 +2,7 @@
 
 mod coordinators;
 mod fencing;
+mod late_batches;
 mod looking;
 mod receipts;
 mod refusals;
