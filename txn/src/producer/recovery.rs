@@ -27,6 +27,9 @@ impl Driver {
                 Err(error) => self.report("cannot have the coordinator write a lost abort marker", &error),
             }
         }
+        if !checked.held.is_empty() && !deadline.has_passed() {
+            self.shut_out_late_requests(deadline).await;
+        }
         let has_seen_markers = !checked.closed.is_empty();
         checked.into_result(|| Resolution::unknown(None, "a partition has no marker"))?;
         // The coordinator completes a transaction a moment after its last marker, and takes no other until then.
@@ -34,6 +37,19 @@ impl Driver {
             self.coordinator.describe_at_rest(deadline).await?;
         }
         Ok(())
+    }
+
+    /// Leaves an epoch whose commit lacks a marker, if a late request may open it again. No `begin` may follow to do so.
+    ///
+    /// Under v1 the coordinator accepts a late AddPartitionsToTxn or AddOffsetsToTxn until the epoch is raised. The
+    /// transaction that it opens adopts the committed records, and its timeout aborts them.
+    async fn shut_out_late_requests(&mut self, deadline: Deadline) {
+        if matches!(self.state, State::Idle)
+            && matches!(self.epoch.reopenable, Some((_, Some(Decision::Commit))))
+            && let Err(error) = self.ready_epoch(deadline).await
+        {
+            self.report("cannot leave the epoch of a commit that lacks a marker", &error);
+        }
     }
 
     async fn check_scope(&mut self, scope: &MarkerScope, deadline: Deadline) -> Result<Checked> {

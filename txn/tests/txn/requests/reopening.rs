@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use fencepost_client::{Client, Offsets, Outcome, Record};
+use fencepost_client::{Client, ErrorKind, Offsets, Outcome, Record};
 use fencepost_mock::{ApiKey, Broker, Fault};
 use fencepost_protocol::ErrorCode;
 use fencepost_txn::{Prepared, Token, TransactionalProducer, resume};
@@ -122,4 +122,32 @@ async fn the_next_begin_does_not_discard_committed_records_that_a_late_request_h
     let (broker, client, producer, _) = adopt_a_commit().await;
     producer.begin().await.unwrap().abort().await.unwrap();
     assert_eq!(left_by_a_successor(&broker, &client).await, ["a", "b"]);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_writer_that_cannot_write_a_lost_commit_marker_shuts_out_its_late_request() {
+    let broker = Broker::builder().topic("orders", 1).transaction_version(1).in_memory().unwrap();
+    let client = connect(&broker).await;
+    let builder = TransactionalProducer::builder(&client, "billing").transaction_timeout(LATE * 10);
+    let producer = builder.init().await.unwrap();
+    broker.on(ApiKey::ADD_PARTITIONS_TO_TXN).times(1).inject(Fault::StrandRequest(LATE * 3));
+    broker.on(ApiKey::DESCRIBE_PRODUCERS).always().inject(Fault::Refuse(ErrorCode::TOPIC_AUTHORIZATION_FAILED));
+    let txn = producer.begin().await.unwrap();
+    txn.enqueue("orders", Record::new("a")).await.unwrap();
+    txn.flush().await.unwrap();
+
+    broker.remove_leader("orders", 0).unwrap();
+    let (committed, ()) = tokio::join!(txn.commit(), async {
+        tokio::time::sleep(Duration::from_secs(8)).await;
+        broker.move_leader("orders", 0, 1).unwrap();
+    });
+    committed.unwrap();
+    assert_eq!(producer.wait_for_markers().await.unwrap_err().kind(), ErrorKind::Refused);
+    drop(producer);
+
+    // By now the request has arrived, and whatever it opened has timed out.
+    tokio::time::sleep(LATE * 20).await;
+    assert_eq!(broker.skipped_markers().len(), 1);
+    let batches = broker.batches("orders", 0).unwrap();
+    assert_eq!(batches.len(), 1, "no abort marker follows the committed record");
 }
