@@ -160,6 +160,20 @@ impl History {
         self.cut_commits.contains(&(partition, offset))
     }
 
+    /// Whether a commit marker for the open transaction that starts at this offset would show a record that must stay
+    /// hidden, and that no election excuses.
+    pub fn forbids_commit(&self, partition: usize, log: &PartitionLog, start: i64) -> bool {
+        let Some(first) = log.records.iter().find(|record| record.offset == start) else { return false };
+        let mut open = log.records.iter().filter(|it| it.producer_id == first.producer_id && it.fate == Fate::Open);
+        open.any(|record| {
+            let Some(Name::Unit(unit, number)) = parse(&record.value) else { return false };
+            let written = &self.units[unit];
+            let is_excused = written.truncated.contains(&number) || written.reopened.contains(&partition);
+            let is_aborted = written.claims.iter().any(|(claim, _)| matches!(claim, Claim::NotCommitted));
+            !is_excused && (!written.may_commit || (is_aborted && !written.may_salvage))
+        })
+    }
+
     /// Retention is taking this log's records below `start`. Their units may be called torn from now on, and no marker
     /// can show or hide those that are still open.
     pub fn expire(&mut self, log: &PartitionLog, start: i64) {

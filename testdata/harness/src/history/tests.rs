@@ -77,6 +77,17 @@ fn truncation_excuses_only_what_it_took_and_no_later_proof() {
 }
 
 #[test]
+fn late_batch_of_an_aborted_unit_forbids_restoring_a_cut_commit() {
+    let mut history = history(2);
+    let mut before = log(&[("u0:0", Committed)]);
+    before.records[0].marker_offset = Some(1);
+    history.truncate(0, &before, 1);
+    history.claim(Unit(1), Claim::NotCommitted, "");
+    assert!(!history.forbids_commit(0, &log(&[("u0:0", Open)]), 0));
+    assert!(history.forbids_commit(0, &log(&[("u0:0", Open), ("u1:0", Open)]), 0));
+}
+
+#[test]
 fn copy_must_not_hide_a_newer_value() {
     for (newer_key, expected) in [("other", 0), ("same", 1)] {
         let mut history = history(2);

@@ -78,7 +78,10 @@ fn forced_repair(world: &World, blocker: &Blocker) -> Option<Repair> {
     let committed =
         skipped.iter().any(|it| it.committed && (it.topic.as_str(), it.partition, it.first_offset) == place);
     let was_cut = blocker.topic() == TOPIC && world.history().has_lost_its_commit(place.1 as usize, place.2);
-    let marker = if committed || was_cut { Repair::commit } else { Repair::abort };
+    // A leader does not verify a batch of a producer that has a transaction open. So once an election has cut a commit
+    // marker and the abort marker after it, a late batch of the aborted transaction joins the committed records.
+    let is_mixed = was_cut && world.history().forbids_commit(place.1 as usize, &world.log(TOPIC, place.1), place.2);
+    let marker = if committed || (was_cut && !is_mixed) { Repair::commit } else { Repair::abort };
     Some(marker(blocker.topic(), blocker.partition()).of(blocker).force(true))
 }
 
