@@ -73,6 +73,9 @@ pub(crate) async fn run(world: &Arc<World>) {
     }
     sleep(LONGEST_TRANSACTION).await;
     if writers > 0 {
+        if let Err(error) = operator::come_back(world).await {
+            world.history().fault(format!("the last repair failed: {error:?}"));
+        }
         if let Err(error) = scenes::run(world).await {
             world.history().fault(format!("a staged failure could not be set up: {error:?}"));
         }

@@ -35,6 +35,16 @@ pub(super) async fn clean_up(world: Arc<World>) -> Result<()> {
     repaired
 }
 
+/// Comes back for records whose marker an election cut. No repair is offered while their owner has a transaction open,
+/// and one that a delayed request opened under a salvager's id outlasts [`clean_up`].
+pub(super) async fn come_back(world: &Arc<World>) -> Result<()> {
+    let is_open = |partition| world.log(TOPIC, partition).has_open_transaction();
+    if world.plan.loss == Loss::UncleanElections && (0..PARTITIONS).any(is_open) {
+        repair_the_rest(world.clone()).await?;
+    }
+    Ok(())
+}
+
 pub(super) async fn repair_the_rest(world: Arc<World>) -> Result<()> {
     sleep(world.storm_left() + Duration::from_millis(2100)).await;
     let mut admin = None;
