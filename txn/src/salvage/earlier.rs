@@ -7,6 +7,7 @@
 //! republished otherwise, every committed copy is there too.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::Duration;
 
 use fencepost_client::seam::log::{LeaderCheck, RecordDecoder, damaged};
@@ -15,7 +16,7 @@ use fencepost_client::{Error, Isolation, Result};
 use fencepost_protocol::records::RawBatch;
 use snafu::Snafu;
 
-use super::originals::{unless_topic_is_gone, writer_of};
+use super::originals::{Survey, unless_topic_is_gone, writer_of};
 use super::progress::Tracker;
 use super::receipt::{Mark, Receipt};
 use super::{Salvage, SalvageStep};
@@ -43,12 +44,26 @@ pub(crate) struct Absence {
     has_gaps: bool,
     /// The producer ids of copies that have no marker yet.
     pub(super) open_copies: BTreeSet<i64>,
+    /// In the token's order: how other producers' committed transactions begin, if the marks may not name every salvager.
+    strangers: Vec<BTreeSet<u64>>,
 }
 
 impl Absence {
     /// Whether copies could be committed although none were found. That cannot be while all originals are there.
     pub(crate) fn has_gaps(&self) -> bool {
         self.has_gaps
+    }
+
+    /// Whether a transaction has committed that could be the copies of a salvager whose marks were replaced.
+    pub(super) fn has_strangers(&self) -> bool {
+        self.strangers.iter().any(|openings| !openings.is_empty())
+    }
+
+    /// Fails if such a transaction begins as the originals do.
+    pub(super) fn check_strangers(&self, survey: &Survey) -> Result<()> {
+        let mut partitions = self.strangers.iter().zip(&survey.openings);
+        let is_alike = partitions.any(|(theirs, ours)| ours.is_some_and(|ours| theirs.contains(&ours)));
+        if is_alike { Err(unknown(Doubt::Stranger)) } else { Ok(()) }
     }
 
     pub(super) fn producer_ids(&self) -> impl Iterator<Item = i64> {
@@ -77,6 +92,11 @@ enum Doubt {
          of its partitions a committed transaction begins with the same record; nothing was republished now"
     ))]
     LookAlike,
+    #[snafu(display(
+        "it may have been republished already: an earlier salvage began, there is no receipt, and another producer's \
+         committed transaction begins with the same record; nothing was republished now"
+    ))]
+    Stranger,
 }
 
 /// What one partition shows of the copies.
@@ -90,6 +110,8 @@ struct Search {
     open_copies: BTreeSet<i64>,
     /// Whether every record from the start of the search to the end of the log is still there.
     is_intact: bool,
+    /// The [`opening`] of each other committed transaction, if the search was to note them.
+    strangers: BTreeSet<u64>,
 }
 
 impl Salvage {
@@ -129,13 +151,16 @@ impl Salvage {
             return Ok(Earlier::NotFound(Absence::default()));
         }
 
+        // Nothing fences an OffsetCommit, so a late one can replace the marks of a later salvager. If the transactional id
+        // expired between the two and has again since, nothing names the producer id of that salvager's copies.
+        let may_be_stale = marks.iter().flatten().any(|mark| Some(mark.producer_id) != predecessor.map(|last| last.id));
         let mut tracker = Tracker::start(self, SalvageStep::Checking, 0);
         let mut searches = Vec::new();
         for (written, mark) in self.token.partitions().iter().zip(&marks) {
             let from = mark.map_or_else(|| after_originals(written), |mark| mark.offset);
             let is_copy =
                 |batch: &RawBatch| Ok(producer_ids.contains(&batch.producer_id()) && Some(writer_of(batch)) != ours);
-            searches.push(self.search(written, from, is_copy, &mut tracker).await?);
+            searches.push(self.search(written, from, is_copy, may_be_stale, &mut tracker).await?);
         }
         if let Some((copier, _)) = searches.iter().find_map(|search| search.committed) {
             let left_out =
@@ -151,6 +176,7 @@ impl Salvage {
         Ok(Earlier::NotFound(Absence {
             marks,
             has_gaps: if is_marked { intact < searches.len() } else { intact == 0 },
+            strangers: searches.iter().map(|search| search.strangers.clone()).collect(),
             open_copies: searches.into_iter().flat_map(|search| search.open_copies).collect(),
             producer_ids,
         }))
@@ -169,7 +195,7 @@ impl Salvage {
             let original = FirstRecord::of(&mut decoder, &original)?;
             let is_copy =
                 |batch: &RawBatch| Ok(batch.base_sequence() == 0 && FirstRecord::of(&mut decoder, batch)? == original);
-            if self.search(written, after_originals(written), is_copy, &mut tracker).await?.committed.is_none() {
+            if self.search(written, after_originals(written), is_copy, false, &mut tracker).await?.committed.is_none() {
                 return Ok(());
             }
         }
@@ -198,6 +224,7 @@ impl Salvage {
         written: &TokenPartition,
         from: i64,
         mut is_copy: impl FnMut(&RawBatch) -> Result<bool>,
+        notes_strangers: bool,
         tracker: &mut Tracker<'_>,
     ) -> Result<Search> {
         let searching = async {
@@ -205,6 +232,9 @@ impl Salvage {
             let leader_epoch = Some(leader_epoch);
             let mut reader = log.read(from..i64::MAX, Isolation::ReadUncommitted);
             let mut open_copies = BTreeMap::new();
+            let mut decoder = RecordDecoder::default();
+            let mut open_strangers = BTreeMap::<i64, u64>::new();
+            let mut strangers = BTreeSet::new();
             let mut is_intact = true;
             let mut position = from;
             while let Some(batch) = reader.next().await? {
@@ -225,14 +255,24 @@ impl Salvage {
                             leader_epoch,
                             open_copies: BTreeSet::new(),
                             is_intact,
+                            strangers,
                         });
                     }
+                    strangers.extend(open_strangers.remove(&producer_id).filter(|_| is_commit));
                 } else if batch.is_transactional() && is_copy(&batch)? {
                     open_copies.entry(producer_id).or_insert((writer_of(&batch), 0)).1 += batch.count() as u64;
+                } else if notes_strangers && batch.is_transactional() && batch.base_sequence() == 0 {
+                    open_strangers.insert(producer_id, opening(&mut decoder, &batch)?);
                 }
             }
             is_intact &= reader.position() == position;
-            Ok(Search { committed: None, leader_epoch, open_copies: open_copies.into_keys().collect(), is_intact })
+            Ok(Search {
+                committed: None,
+                leader_epoch,
+                open_copies: open_copies.into_keys().collect(),
+                is_intact,
+                strangers,
+            })
         };
         Ok(unless_topic_is_gone(searching.await)?.unwrap_or_default())
     }
@@ -247,7 +287,7 @@ impl Search {
 }
 
 /// What a copy keeps of a batch's first record.
-#[derive(PartialEq, Eq)]
+#[derive(PartialEq, Eq, Hash)]
 struct FirstRecord {
     /// `None` where the broker sets the timestamps.
     timestamp: Option<i64>,
@@ -264,6 +304,13 @@ impl FirstRecord {
             value: record.value().map(<[u8]>::to_vec),
         }))
     }
+}
+
+/// A hash of what a copy keeps of a batch's first record.
+pub(super) fn opening(decoder: &mut RecordDecoder, batch: &RawBatch) -> Result<u64> {
+    let mut hasher = DefaultHasher::new();
+    FirstRecord::of(decoder, batch)?.hash(&mut hasher);
+    Ok(hasher.finish())
 }
 
 fn after_originals(written: &TokenPartition) -> i64 {

@@ -9,6 +9,7 @@ use fencepost_client::{Compression, Error, ErrorKind, Isolation, Result};
 use fencepost_protocol::records::RawBatch;
 use snafu::Snafu;
 
+use super::earlier::opening;
 use super::progress::Tracker;
 use super::{Salvage, SalvageStep};
 use crate::TokenPartition;
@@ -22,6 +23,8 @@ pub(super) struct Survey {
     pub(super) compression: Option<Compression>,
     /// For each of the token's partitions, whether any of its records has a key.
     pub(super) has_keys: Vec<bool>,
+    /// For each of the token's partitions, the [`opening`] of its first batch.
+    pub(super) openings: Vec<Option<u64>>,
 }
 
 #[derive(Debug, Snafu)]
@@ -46,16 +49,21 @@ impl Salvage {
         for written in self.token.partitions() {
             let mut originals = self.originals(written, self.client.settings().timeout).await?;
             let mut has_keys = false;
+            let mut first = None;
             while let Some(batch) = originals.next().await? {
                 survey.bytes += batch.as_bytes().len() as u64;
                 match batch.compression().map_err(damaged)? {
                     Compression::None => {}
                     codec => survey.compression = Some(codec),
                 }
+                if first.is_none() {
+                    first = Some(opening(&mut decoder, &batch)?);
+                }
                 has_keys = has_keys || has_a_key(&mut decoder, &batch)?;
                 tracker.advance(batch.count() as u64);
             }
             survey.has_keys.push(has_keys);
+            survey.openings.push(first);
             found.push((written, originals.found()));
         }
         self.check_whole(&found)?;

@@ -86,6 +86,7 @@ impl Salvage {
             return Err(Error::new(ErrorKind::Refused, Unsalvageable::Offsets));
         }
         let survey = self.survey().await?;
+        absence.check_strangers(&survey)?;
         self.check_for_look_alikes(absence).await?;
         let mut check = KeyCheck::new(self, &survey);
         check.peers.add_own(absence.producer_ids());
@@ -114,7 +115,7 @@ impl Salvage {
 
     /// Adds to a loss what is known of earlier salvages, whose copies it may have taken too.
     pub(super) async fn explain_loss(&self, lost: Error, absence: &Absence) -> Error {
-        if absence.has_gaps() || self.may_have_left_no_trace(absence).await {
+        if absence.has_gaps() || absence.has_strangers() || self.may_have_left_no_trace(absence).await {
             return untraceable().because(lost);
         }
         let explained = Error::new(ErrorKind::Lost, Unsalvageable::NothingRepublished);

@@ -37,7 +37,7 @@ pub(crate) struct Receipt {
 
 /// A salvage has begun under this producer id, and the partition has no committed copy below this offset.
 ///
-/// That stays true, so no harm is done when an overtaken salvager's mark replaces its successor's.
+/// That stays true when an overtaken salvager's mark replaces its successor's, but the successor's producer id is lost.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Mark {
     pub(super) producer_id: i64,

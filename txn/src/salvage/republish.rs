@@ -216,6 +216,7 @@ impl Attempts<'_> {
             Earlier::Republished(receipt) => return Ok(Done::Earlier(receipt)),
             Earlier::NotFound(absence) => absence,
         };
+        absence.check_strangers(self.survey)?;
         if let Some(pace) = self.too_slow.filter(|pace| !pace.fits(timeout)) {
             return Err(Stop::TooSlow(pace));
         }
