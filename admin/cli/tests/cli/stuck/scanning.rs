@@ -176,6 +176,13 @@ async fn watching_prints_a_report_for_each_change() {
         let line = patiently("a report", lines.next_line()).await.unwrap().unwrap();
         serde_json::from_str::<Value>(&line).unwrap()["findings"].take()
     };
-    follow(cluster, &next().await[0], "abort", &[]).await.exits(0);
-    assert_eq!(next().await, json!([]));
+    let mut last = next().await;
+    follow(cluster, &last[0], "abort", &[]).await.exits(0);
+    // The repair fences the owner before it writes the marker. A scan that the fence interrupts has another verdict.
+    while last != json!([]) {
+        let report = next().await;
+        assert_ne!(report[0]["verdict"], last[0]["verdict"]);
+        assert!(report == json!([]) || report[0]["start_offset"] == last[0]["start_offset"], "{report}");
+        last = report;
+    }
 }
