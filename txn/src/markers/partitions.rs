@@ -172,7 +172,15 @@ async fn compare_with_elections(look: &mut Look<'_>, leaders: &FanOut<'_>, leade
     let epochs = open_since.keys().map(|partition| (partition.clone(), leader_epochs[partition] - 1)).collect();
     for (partition, end) in look.ask(leaders, &OffsetForLeaderEpoch { epochs }, look.keys(|_| true)).await {
         let elected_since = end.is_some_and(|end| end.offset > open_since[&partition]);
-        look.settle(partition, Ok(if elected_since { Sighting::Suspected } else { Sighting::Closed }));
+        if elected_since || !look.undecided[&partition].author.is_predecessor() {
+            look.settle(partition, Ok(if elected_since { Sighting::Suspected } else { Sighting::Closed }));
+        }
+    }
+    // Retention raises the stable offset and the ends of old leader epochs to the log's start, which hides an election.
+    // Records may still follow it: a leader does not verify a fenced writer's v1 batch while its transaction is open there.
+    for (partition, start) in look.ask(leaders, &ListOffsets::log_start(), look.keys(|_| true)).await {
+        let may_be_older = start.is_some_and(|start| start > 0 && start >= open_since[&partition]);
+        look.settle(partition, Ok(if may_be_older { Sighting::Suspected } else { Sighting::Closed }));
     }
 }
 

@@ -37,3 +37,28 @@ async fn a_successor_that_cannot_read_does_not_commit_a_batch_that_followed_a_sk
     txn.commit().await.unwrap();
     assert_eq!(broker.committed_values("orders").unwrap(), ["a"]);
 }
+
+/// Even a broker that verifies partitions takes the batch, since the writer has a transaction open there.
+#[tokio::test(start_paused = true)]
+async fn a_successor_that_cannot_read_does_not_commit_a_late_batch_once_retention_hides_the_election() {
+    let broker = Broker::builder().topic("orders", 1).transaction_version(1).in_memory().unwrap();
+    broker.on(ApiKey::DESCRIBE_PRODUCERS).always().inject(Fault::Refuse(ErrorCode::TOPIC_AUTHORIZATION_FAILED));
+    let (old, new) = (connect(&broker).await, connect(&broker).await);
+    let zombie = TransactionalProducer::builder(&old, "billing").init().await.unwrap();
+    let fenced = zombie.begin().await.unwrap();
+    fenced.enqueue("orders", Record::new("expired")).await.unwrap();
+    sleep(Duration::from_secs(1)).await;
+
+    broker.remove_leader("orders", 0).unwrap();
+    drop(TransactionalProducer::builder(&new, "billing").init().await.unwrap());
+    broker.move_leader("orders", 0, 1).unwrap();
+    fenced.enqueue("orders", Record::new("aborted")).await.unwrap();
+    sleep(LATE).await;
+    broker.expire_records("orders", 0, 1).unwrap();
+
+    let successor = TransactionalProducer::builder(&new, "billing").init().await.unwrap();
+    let txn = successor.begin().await.unwrap();
+    txn.enqueue("orders", Record::new("a")).await.unwrap();
+    txn.commit().await.unwrap_err();
+    assert!(broker.committed_values("orders").unwrap().is_empty());
+}
