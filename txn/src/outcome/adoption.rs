@@ -28,13 +28,23 @@ pub(super) async fn find_adopted(
     open: &TransactionStatus,
     deadline: Deadline,
 ) -> Option<Resolution> {
+    if token.0.reopenable.is_none_or(|reopenable| reopenable.start_time_ms.is_none()) {
+        // Without a start time the only sign is a partition that is not listed. ACLs hide partitions too, so nothing
+        // but a proven commit holds the abort back, and time is kept for sending it.
+        if open.lists_all(token) {
+            return None;
+        }
+        let found = prove(coordinator, token, Facts::of(Claim::Nothing), Wait::No, deadline.halved()).await;
+        return has_adopted_a_commit(token, open, &found).then_some(found);
+    }
     if token.is_succeeded_in(open) != Some(true) {
         return None;
     }
     let found = prove(coordinator, token, Facts::of(Claim::Nothing), Wait::No, deadline).await;
     // The coordinator has forgotten its decision, so without any marker that may have been a commit.
     let is_in_doubt = !shows_an_abort(&found)
-        && listed_findings(open, &found).any(|finding| matches!(finding, Finding::Unmarked | Finding::Unreadable));
+        && listed_findings(open, &found)
+            .any(|finding| matches!(finding, Finding::Unmarked | Finding::Unreadable | Finding::Denied));
     (is_in_doubt || has_adopted_a_commit(token, open, &found)).then_some(found)
 }
 
@@ -51,13 +61,28 @@ pub(super) async fn commit_adopted(
     prove(coordinator, token, Facts::of(Claim::Nothing), wait, deadline).await
 }
 
+/// Asks for the commit of the `open` transaction if it [has adopted a commit](has_adopted_a_commit), and says if it has.
+pub(crate) async fn commit_if_adopted(
+    coordinator: &TxnCoordinator,
+    token: &Token,
+    open: &TransactionStatus,
+    deadline: Deadline,
+) -> bool {
+    let found = prove(coordinator, token, Facts::of(Claim::Nothing), Wait::No, deadline.halved()).await;
+    let has_adopted = has_adopted_a_commit(token, open, &found);
+    if has_adopted {
+        drop(coordinator.end(token.0.identity, Protocol::V1, Decision::Commit, LEVEL_MAX_AGE, deadline).await.result);
+    }
+    has_adopted
+}
+
 /// The findings of the partitions that the `open` transaction lists.
 fn listed_findings(open: &TransactionStatus, found: &Resolution) -> impl Iterator<Item = Finding> {
     let listed = found.partitions.iter().filter(move |found| open.lists(found.topic(), found.partition()));
     listed.map(|found| found.finding())
 }
 
-fn shows_an_abort(found: &Resolution) -> bool {
+pub(super) fn shows_an_abort(found: &Resolution) -> bool {
     shows(found, Finding::Aborted) || shows(found, Finding::Torn)
 }
 

@@ -7,7 +7,7 @@ use fencepost_client::seam::request::{Deadline, existing_topic};
 use fencepost_client::{Error, ErrorKind, Outcome, Result};
 use tokio::time::Instant;
 
-use super::adoption::{commit_adopted, find_adopted, has_adopted_a_commit};
+use super::adoption::{commit_adopted, find_adopted, has_adopted_a_commit, shows_an_abort};
 use super::end_txn::Step;
 use super::{Claim, Facts, History, Progress, Subject, decide};
 use crate::coordinator::{Decision, LEVEL_MAX_AGE, TransactionStatus, TxnCoordinator};
@@ -41,6 +41,8 @@ pub(crate) struct Ended {
     pub(crate) answer: Option<Result<Option<Identity>>>,
     /// The abort was an epoch bump, so the epoch that follows may be a successor's.
     pub(crate) bumped: bool,
+    /// The coordinator accepted the commit for this very transaction and no log contradicts it, though none may prove it.
+    pub(crate) is_own_commit: bool,
     /// `None` if the transaction is still open, cannot commit, and is for its writer to abort.
     pub(crate) resolution: Option<Resolution>,
 }
@@ -73,7 +75,7 @@ pub(crate) async fn end(
     if let Some(status) = before.filter(|_| is_v2_abort && is_over) {
         let facts = facts_of(coordinator, token, status, until).await;
         let resolution = prove(coordinator, token, facts, Wait::IfUnproven, deadline.capped(log_time)).await;
-        return Ended { history, answer: None, bumped: false, resolution: Some(resolution) };
+        return Ended { history, answer: None, bumped: false, is_own_commit: false, resolution: Some(resolution) };
     }
 
     if let Some(open) = open.filter(|_| token.protocol() == Protocol::V1) {
@@ -85,7 +87,7 @@ pub(crate) async fn end(
             if has_adopted_a_commit(token, open, &resolution) {
                 resolution = Box::pin(commit_adopted(coordinator, token, until, deadline.capped(log_time))).await;
             }
-            return Ended { history, answer: None, bumped: false, resolution: Some(resolution) };
+            return Ended { history, answer: None, bumped: false, is_own_commit: false, resolution: Some(resolution) };
         }
     }
 
@@ -109,8 +111,12 @@ pub(crate) async fn end(
     // Under v1 a coordinator refuses the abort of a committed transaction, unless a late request has opened another.
     let may_abort_another = is_v2_abort || (history.decision == Decision::Abort && history.unanswered);
     history.maybe_over |= may_abort_another && !open.is_some_and(|open| open.lists_all(token));
+    let mut is_own_commit = false;
     let resolution = match history.after_answer(answer.result.as_ref().err()) {
-        Step::Committed => Some(decide(Some(token), Facts::of(Claim::Decided(Decision::Commit)), Vec::new())),
+        Step::Committed => {
+            is_own_commit = true;
+            Some(decide(Some(token), Facts::of(Claim::Decided(Decision::Commit)), Vec::new()))
+        }
         Step::MustAbort => None,
         Step::ReadLogs(mut claim, wait) => {
             // Below level 2, the commit that a v2 EndTxn seems to repeat may be that of the next epoch's v1 writer.
@@ -126,10 +132,12 @@ pub(crate) async fn end(
             }
             let progress = before.filter(|_| is_over).map_or(Progress::Unknown, |status| progress(status, writer));
             let facts = Facts { claim, progress, was_open: open.is_some() };
-            Some(prove(coordinator, token, facts, wait, deadline.capped(log_time)).await)
+            let found = prove(coordinator, token, facts, wait, deadline.capped(log_time)).await;
+            is_own_commit = claim == Claim::Decided(Decision::Commit) && !shows_an_abort(&found);
+            Some(found)
         }
     };
-    Ended { history, answer: Some(answer.result), bumped: needs_bump, resolution }
+    Ended { history, answer: Some(answer.result), bumped: needs_bump, is_own_commit, resolution }
 }
 
 /// Whether the EndTxn that was just accepted may have been for a transaction that a late request had opened.

@@ -18,7 +18,7 @@ mod executor;
 mod loss;
 mod table;
 
-pub(crate) use adoption::has_adopted_a_commit;
+pub(crate) use adoption::{commit_if_adopted, has_adopted_a_commit};
 pub(crate) use claim::{Claim, Subject};
 pub(crate) use end_txn::{History, is_no_answer};
 pub(crate) use executor::{BRIEF_WAIT, Ended, Wait, coordinators_share, end, prove, status};

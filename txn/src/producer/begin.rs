@@ -90,7 +90,10 @@ impl Driver {
             TransactionStatus::Unsupported => {
                 prove(&self.coordinator, token, Facts::of(Claim::CannotDescribe), Wait::Briefly, deadline).await
             }
-            status if status.is_ongoing_at(writer) => decide(Some(token), Facts::of(Claim::Open), Vec::new()),
+            // A transaction with another start time was opened by a late request, and `renew` ends it.
+            status if status.is_ongoing_at(writer) && token.is_succeeded_in(&status) != Some(true) => {
+                decide(Some(token), Facts::of(Claim::Open), Vec::new())
+            }
             // This producer has begun nothing since, so the decision is this transaction's, unless a late request has
             // opened another.
             status => {

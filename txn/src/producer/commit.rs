@@ -95,7 +95,7 @@ impl Driver {
         let log_time = self.coordinator.client_timeout();
         let ended = outcome::end(&self.coordinator, token, history, before.as_ref(), log_time, deadline).await;
         let mut refusal = ended.refusal().cloned();
-        let Ended { history, answer, bumped, resolution } = ended;
+        let Ended { history, answer, bumped, is_own_commit, resolution } = ended;
         let Some(resolution) = resolution else {
             let fenced = self.abort(deadline).await.err().filter(|error| error.class() == ErrorClass::Fenced);
             let refusal = refusal.map(|refusal| refusal.classed(ErrorClass::Abortable));
@@ -127,7 +127,9 @@ impl Driver {
                 _ => None,
             };
             self.gate.ledger().finish(known);
-            self.epoch.note_decision(token, known);
+            // A partition without a leader can neither prove the commit nor get its marker. If a late request then adopts
+            // its records, only this note keeps the next `begin` from aborting them.
+            self.epoch.note_decision(token, known.or(is_own_commit.then_some(Decision::Commit)));
             self.state = State::Idle;
         }
         match (answer, &refusal) {

@@ -39,13 +39,14 @@ impl Driver {
         Ok(())
     }
 
-    /// Leaves an epoch whose commit lacks a marker, if a late request may open it again. No `begin` may follow to do so.
+    /// Leaves an epoch whose transaction lacks a marker and may be committed, if a late request may open it again. No
+    /// `begin` may follow to do so.
     ///
     /// Under v1 the coordinator accepts a late AddPartitionsToTxn or AddOffsetsToTxn until the epoch is raised. The
     /// transaction that it opens adopts the committed records, and its timeout aborts them.
     async fn shut_out_late_requests(&mut self, deadline: Deadline) {
         if matches!(self.state, State::Idle)
-            && matches!(self.epoch.reopenable, Some((_, Some(Decision::Commit))))
+            && matches!(self.epoch.reopenable, Some((_, None | Some(Decision::Commit))))
             && let Err(error) = self.ready_epoch(deadline).await
         {
             self.report("cannot leave the epoch of a commit that lacks a marker", &error);

@@ -8,7 +8,7 @@ use snafu::Snafu;
 use crate::coordinator::{Decision, TransactionStatus, TxnCoordinator};
 use crate::markers::{Author, EarlierWrite, EarlierWrites, MarkerCheck, OFFSETS_TOPIC, Place};
 use crate::outcome::by_id::EndedById;
-use crate::outcome::{self, BRIEF_WAIT, Claim, Facts, decide};
+use crate::outcome::{self, BRIEF_WAIT, Claim, Facts, commit_if_adopted, decide};
 use crate::{Finding, Resolution, Token};
 
 #[derive(Debug, Snafu)]
@@ -19,7 +19,7 @@ pub(super) async fn wait_for_token(coordinator: &TxnCoordinator, token: &Token, 
     if token.is_empty() {
         return Ok(());
     }
-    let status = wait_for_the_end(coordinator, token.0.identity, deadline).await?;
+    let status = wait_for_the_end(coordinator, token.0.identity, Some(token), deadline).await?;
     let mut writes = EarlierWrite::all_of(token, None);
     if token.has_offsets() {
         let author = Author::Transaction { epoch: token.producer_epoch(), decision: None, token: Some(token.clone()) };
@@ -41,7 +41,7 @@ pub(super) async fn wait_for_id(
     deadline: Deadline,
 ) -> Result<()> {
     let Some(EndedById { decision, partitions, epoch_is_over }) = ended else {
-        return wait_for_the_end(coordinator, writer, deadline).await.map(drop);
+        return wait_for_the_end(coordinator, writer, None, deadline).await.map(drop);
     };
     let author = Author::Transaction { epoch: writer.epoch, decision: Some(decision), token: None };
     let writes =
@@ -77,6 +77,7 @@ pub(super) async fn write_lost(
 async fn wait_for_the_end(
     coordinator: &TxnCoordinator,
     writer: Identity,
+    token: Option<&Token>,
     deadline: Deadline,
 ) -> Result<TransactionStatus> {
     let mut poller = Poller::new(&coordinator.client, deadline);
@@ -86,7 +87,15 @@ async fn wait_for_the_end(
         if status.is_ongoing_at(writer) {
             status = coordinator.describe_confirmed(deadline).await?;
         }
-        if !status.is_ongoing_at(writer) && !status.is_writing_markers() {
+        let mut is_open = status.is_ongoing_at(writer);
+        // What a late request has opened is waited for only if it has adopted a commit, which its timeout would abort.
+        if is_open
+            && let Some(token) = token
+            && token.is_succeeded_in(&status) == Some(true)
+        {
+            is_open = Box::pin(commit_if_adopted(coordinator, token, &status, deadline)).await;
+        }
+        if !is_open && !status.is_writing_markers() {
             return Ok(status);
         }
         poller.wait_or(Error::new(ErrorKind::Timeout, StillOpen)).await?;
