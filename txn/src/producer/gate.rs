@@ -56,6 +56,8 @@ pub(super) struct Gate {
 struct Current {
     /// How many times the coordinator was asked to add something.
     additions: u32,
+    /// How many of those it accepted with no attempt left unanswered.
+    settled_additions: u32,
     is_cancelled: bool,
 }
 
@@ -90,6 +92,20 @@ impl Gate {
     /// How many times the coordinator was asked to add something to the current transaction.
     pub(super) fn additions(&self) -> u32 {
         lock(&self.current).additions
+    }
+
+    /// Whether an AddPartitionsToTxn or AddOffsetsToTxn of the current transaction may still arrive.
+    pub(super) fn has_addition_in_doubt(&self) -> bool {
+        let current = lock(&self.current);
+        current.settled_additions < current.additions
+    }
+
+    /// Counts a request that adds to the transaction, and passes on whether an attempt went unanswered.
+    async fn count_addition(&self, adding: impl Future<Output = Result<bool>>) -> Result<bool> {
+        lock(&self.current).additions += 1;
+        let unanswered = adding.await?;
+        lock(&self.current).settled_additions += u32::from(!unanswered);
+        Ok(unanswered)
     }
 
     /// Lets partitions join. Tells whether a request went unanswered.
@@ -140,8 +156,7 @@ impl Gate {
         if protocol == Protocol::V2 {
             return Ok(false);
         }
-        lock(&self.current).additions += 1;
-        self.coordinator.add_partitions(identity, &partitions, deadline).await
+        self.count_addition(self.coordinator.add_partitions(identity, &partitions, deadline)).await
     }
 
     /// Makes sure that the groups may join. Any two groups may share a partition, so all earlier ones count.
@@ -160,8 +175,7 @@ impl Gate {
         if protocol == Protocol::V2 {
             return Ok(false);
         }
-        lock(&self.current).additions += 1;
-        self.coordinator.add_group(identity, &name, deadline).await
+        self.count_addition(self.coordinator.add_group(identity, &name, deadline)).await
     }
 
     pub(super) async fn check_groups(&self, groups: &[GroupWrite], deadline: Deadline) -> Result<Checked> {

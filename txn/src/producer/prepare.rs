@@ -100,7 +100,7 @@ impl Driver {
         let has_offsets = !offsets.is_empty();
         let (unanswered, offsets_at_risk) = self.store_offsets(offsets, groups, deadline).await?;
         report.unanswered |= unanswered;
-        let start_time_ms = if self.may_be_reopened(&report) { self.start_time_ms(deadline).await } else { None };
+        let start_time_ms = if self.gate.has_addition_in_doubt() { self.start_time_ms(deadline).await } else { None };
         let token = self.token(&report, begun_at, has_offsets, start_time_ms);
         let stored_by = Arc::new(self.gate.ledger().stored_by(&report));
         let mut stored = Stored { token, stored_by, unanswered: report.unanswered, maybe_over: false, offsets_at_risk };
@@ -173,10 +173,6 @@ impl Driver {
         Err(Error::new(ErrorKind::Transaction, Ended::InPart))
     }
 
-    fn may_be_reopened(&self, report: &Report) -> bool {
-        self.epoch.protocol == Protocol::V1 && report.unanswered
-    }
-
     /// When the open transaction began, by the coordinator's clock. A deposed one may name an earlier transaction's.
     async fn start_time_ms(&self, deadline: Deadline) -> Option<i64> {
         let status = self.coordinator.describe_confirmed(deadline.halved()).await.ok()?;
@@ -200,7 +196,7 @@ impl Driver {
             prepared_at: self.coordinator.client.runtime().timestamp().max(0) as u64,
             timeout_ms: millis(self.transaction_timeout) as u32,
             has_offsets,
-            reopenable: self.may_be_reopened(report).then_some(Reopenable { start_time_ms }),
+            reopenable: self.gate.has_addition_in_doubt().then_some(Reopenable { start_time_ms }),
             partitions: partitions.collect(),
         }))
     }

@@ -41,7 +41,7 @@ pub(crate) struct Contents {
     pub(crate) partitions: Vec<TokenPartition>,
 }
 
-/// Marks a v1 transaction one of whose requests went unanswered.
+/// Marks a v1 transaction one of whose AddPartitionsToTxn or AddOffsetsToTxn requests went unanswered.
 ///
 /// If that request arrives after the transaction has ended, it opens another at the same epoch. The coordinator then
 /// speaks of that one, and only its start time tells the two apart.

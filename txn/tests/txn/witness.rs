@@ -9,7 +9,7 @@ use fencepost_protocol::messages::fetch::FetchRequest;
 use fencepost_protocol::messages::write_txn_markers::{
     WritableTxnMarker, WritableTxnMarkerTopic, WriteTxnMarkersRequest,
 };
-use fencepost_txn::{Finding, Resolution};
+use fencepost_txn::{Finding, Resolution, resume};
 
 use crate::stage::{NOTHING, Stage, fails, guarded_cluster};
 
@@ -112,9 +112,11 @@ on_every_broker! {
 
         // Without the right to read, the reopened transaction still does not pass for the token's.
         stage.proxy.on::<FetchRequest>().rewrite_reply(|response| {
-            response.responses[0].partitions[0].error = ErrorCode::TOPIC_AUTHORIZATION_FAILED;
+            for partition in response.responses.iter_mut().flat_map(|topic| &mut topic.partitions) {
+                partition.error = ErrorCode::TOPIC_AUTHORIZATION_FAILED;
+            }
         });
-        fails(stage.resume(&token).commit().await, ErrorClass::OutcomeUnknown, Some(Outcome::Unknown));
+        fails(resume(&stage.client, &token).commit().await, ErrorClass::OutcomeUnknown, Some(Outcome::Unknown));
         assert_eq!(stage.committed().await, NOTHING);
     }
 }
